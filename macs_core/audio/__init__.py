@@ -1,0 +1,1 @@
+"""Recordings: decoding, mixing down, windows and stems."""

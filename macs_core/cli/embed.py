@@ -1,0 +1,51 @@
+"""`macs embed`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from ..files import new_files
+from ..weights.names import adapter_name
+from . import options
+from .batch import Result, listen, open_models, run
+
+
+@click.command()
+@options.recordings
+@options.listening
+def embed(
+    inputs: tuple[str, ...],
+    output: Path,
+    models: Path | None,
+    start: float,
+    duration: float,
+    device: str | None,
+    as_json: bool,
+    adapter: str | None,
+    window: float | None,
+) -> None:
+    """Write a recording's CLAP embeddings and its tokens as safetensors."""
+    from ..weights.store import Stored
+
+    macs = open_models(models, adapter, device)
+
+    def work(name: str) -> Result:
+        embeddings = listen(macs, name, start, duration, window)
+        heard = embeddings.windows[0]
+        tensors = {
+            "sources": embeddings.sources[0].clone(),
+            "mixture": embeddings.mixture[0].clone(),
+            "tokens": macs.adapter.tokens(embeddings)[0, 0].cpu(),
+        }
+        config = {
+            "clap": embeddings.clap,
+            "adapter": adapter_name(macs.adapter_path),
+            "levels": embeddings.levels[0].tolist(),
+            "window": asdict(heard),
+        }
+        with new_files(output, Path(name).stem, [".safetensors"]) as paths:
+            Stored("embeddings", config, tensors).write(paths[0])
+        return {"outputs": [str(paths[0])], "window": [heard.start, heard.end]}
+
+    run(inputs, work, as_json)

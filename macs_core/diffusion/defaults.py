@@ -1,0 +1,8 @@
+"""The paper's sampling settings."""
+
+CHECKPOINT = "CompVis/stable-diffusion-v1-4"
+STEPS = 25
+GUIDANCE = 7.5
+MAX_STEPS = 999  # one per noise level of Stable Diffusion
+MAX_SIDE = 4096  # pixels
+PRECISIONS = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}

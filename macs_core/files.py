@@ -1,0 +1,67 @@
+"""Writing files so that a reader finds all of one or none of it."""
+
+import itertools
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+_LONGEST_STEM = 200  # bytes; file systems allow 255 with the ending
+
+
+@contextmanager
+def _draft(folder: Path) -> Iterator[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f".{uuid.uuid4().hex}.part"
+    try:
+        yield path
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def _publish(draft: Path, target: Path) -> None:
+    with draft.open("rb+") as file:
+        os.fsync(file.fileno())
+    draft.replace(target)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a path to write. It becomes `target` if the block ends without an error."""
+    with _draft(target.parent) as draft:
+        yield draft
+        _publish(draft, target)
+
+
+@contextmanager
+def new_files(folder: Path, stem: str, endings: Sequence[str]) -> Iterator[list[Path]]:
+    """Yield one path to write per ending. After the block, the list holds their final paths.
+
+    Those are `stem + ending`. If any is taken, the whole set becomes `stem (2) + ending`.
+    """
+    stem = os.fsencode(stem)[:_LONGEST_STEM].decode(errors="ignore")
+    with ExitStack() as stack:
+        paths = [stack.enter_context(_draft(folder)) for _ in endings]
+        yield paths
+        for count in itertools.count(1):
+            base = stem if count == 1 else f"{stem} ({count})"
+            targets = [folder / (base + ending) for ending in endings]
+            if _claim(targets):
+                break
+        for draft, target in zip(paths, targets, strict=True):
+            _publish(draft, target)
+        paths[:] = targets
+
+
+def _claim(targets: Sequence[Path]) -> bool:
+    """Create all of `targets` or none, so that two processes never get the same name."""
+    with ExitStack() as undo:
+        for target in targets:
+            try:
+                target.touch(exist_ok=False)
+            except FileExistsError:
+                return False
+            undo.callback(target.unlink)
+        undo.pop_all()
+    return True

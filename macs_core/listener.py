@@ -1,0 +1,101 @@
+"""The library's front door for sound: from a file to its stems, embeddings and tokens."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from .audio.recording import Recording
+from .audio.stems import stream_stems
+from .embeddings import Embeddings, embed
+from .errors import MACSError
+from .models.adapter import Adapter
+from .models.clap import ClapAudio, ClapText
+from .models.separator import Separator
+from .progress import Progress, no_progress
+from .sources import check_rate, separate
+from .weights import loading, names
+from .weights.folder import ModelFolder, cache_folder
+
+Audio = str | Path | Recording
+
+
+def choose_device(name: str | torch.device | None = None) -> torch.device:
+    """The device called `name` or, by default, the GPU if there is one."""
+    if name is None:
+        accelerator = torch.accelerator.is_available() and torch.accelerator.current_accelerator()
+        return accelerator or torch.device("cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (AssertionError, ImportError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise MACSError(f"The device {name} cannot be used: {cause}") from error
+
+
+class MACS:
+    """The audio models of one folder. Each loads when it is first needed.
+
+    Without `models`, the user's cache folder serves, and missing weights are downloaded.
+    """
+
+    def __init__(
+        self,
+        models: str | Path | None = None,
+        adapter: str | None = None,
+        device: str | torch.device | None = None,
+    ) -> None:
+        self.folder = ModelFolder(Path(models)) if models else ModelFolder(cache_folder(), True)
+        self.device = choose_device(device)
+        self._adapter = adapter or ""
+
+    @cached_property
+    def separator(self) -> Separator:
+        return loading.load_separator(self._base_file(names.SEPARATOR)).to(self.device)
+
+    @cached_property
+    def clap(self) -> ClapAudio:
+        return loading.load_clap(self._base_file(names.CLAP)).to(self.device)
+
+    @cached_property
+    def clap_text(self) -> ClapText:
+        path = self._base_file(names.CLAP)
+        return loading.load_clap_text(path, self.folder.tokenizer()).to(self.device)
+
+    @cached_property
+    def adapter_path(self) -> Path:
+        """Asks for all three files together, so that one download states the whole size."""
+        return self.folder.require([names.SEPARATOR, names.CLAP], self._adapter)[-1]
+
+    @cached_property
+    def adapter(self) -> Adapter:
+        return loading.load_adapter(self.adapter_path).to(self.device)
+
+    def read(self, audio: Audio, start: float = 0.0, duration: float = 0.0) -> Recording:
+        """A file from `start`, for `duration` seconds (0: to the end), at the separator's rate."""
+        if isinstance(audio, Recording):
+            return audio
+        return Recording.from_file(audio, self.separator.config.rate, start, duration)
+
+    def stream_stems(self, audio: Audio, progress: Progress = no_progress) -> Iterator[Tensor]:
+        """Consecutive pieces [M, t] of `stems`."""
+        recording = self.read(audio)
+        check_rate(self.separator, recording)
+        length = self.separator.config.samples
+        return stream_stems(recording.samples, self.separator, length, progress)
+
+    def stems(self, audio: Audio) -> Tensor:
+        """[M, T]: the sources of the whole recording, which sum to its mono mix."""
+        return torch.cat(list(self.stream_stems(audio)), dim=1)
+
+    def embed(self, audio: Audio | Sequence[Audio], window: float | None = None) -> Embeddings:
+        """Embed the window at `window` seconds or, by default, the most representative one."""
+        batch = [audio] if isinstance(audio, Audio) else audio
+        return embed(self.clap, separate(self.separator, [self.read(x) for x in batch], window))
+
+    def _base_file(self, name: str) -> Path:
+        # Both come from one download, so fetch both if either is missing.
+        if name not in self.folder.files():
+            self.folder.require([names.SEPARATOR, names.CLAP])
+        return self.folder.require([name])[0]

@@ -1,0 +1,88 @@
+"""Stage 2 of MACS: turns embeddings into tokens, and tokens into each layer's keys and values."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ..embeddings import Embeddings
+from ..errors import MACSError, WeightsError
+from .attention import Condition
+
+
+@dataclass(frozen=True)
+class AdapterConfig:
+    layer_widths: tuple[int, ...]  # of the UNet's cross-attention layers, in the order they run
+    sources: int = 6
+    embedding_width: int = 512
+    hidden_width: int = 2048
+    token_width: int = 768
+    dropout: float = 0.5
+    clap: str | None = None  # the id of the CLAP that it was trained with
+
+
+class Adapter(nn.Module):
+    def __init__(self, config: AdapterConfig) -> None:
+        super().__init__()
+        self.config = config
+        position = torch.empty(config.sources, config.embedding_width)
+        self.position = nn.Parameter(nn.init.normal_(position, std=0.05))
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(config.embedding_width),
+            nn.Linear(config.embedding_width, config.hidden_width),
+            nn.GELU(),
+            nn.Dropout(config.dropout),
+            nn.Linear(config.hidden_width, config.token_width),
+            nn.LayerNorm(config.token_width),
+        )
+        self.keys, self.values = (
+            nn.ModuleList(nn.Linear(config.token_width, w, bias=False) for w in config.layer_widths)
+            for _ in "kv"
+        )
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        """Source embeddings [..., M, D], each in its slot, to tokens [..., M, D']."""
+        return self.mlp(embeddings.to(self.position.device) + self.position)
+
+    def tokens(self, embeddings: Embeddings) -> Tensor:
+        """[2, B, M, D']: the positive pass's tokens, and the negative's, made from zeros."""
+        config, sources = self.config, embeddings.sources
+        if sources.shape[1:] != self.position.shape:
+            raise WeightsError(
+                f"The adapter takes {config.sources} sources of width {config.embedding_width}, "
+                f"but the separator and CLAP gave {sources.shape[1]} of width {sources.shape[2]}."
+            )
+        if config.clap not in (None, embeddings.clap):
+            raise WeightsError(
+                f"The adapter was trained with CLAP {config.clap}, but these embeddings come from "
+                f"CLAP {embeddings.clap}. Use the CLAP that came with the adapter."
+            )
+        return self(torch.stack([sources, torch.zeros_like(sources)]))
+
+    def condition(self, embeddings: Embeddings, strength: float = 1.0) -> Condition:
+        if not 0 <= strength < math.inf:
+            raise MACSError(f"The strength must be 0 or more, not {strength}.")
+        tokens = self.tokens(embeddings)
+        parts = [to(tokens) for pair in zip(self.keys, self.values, strict=True) for to in pair]
+        gains = embeddings.weights * strength
+        return Condition(torch.cat(parts, dim=-1).cpu(), gains, self.config.layer_widths)
+
+    def check_fit(self, shapes: Sequence[Sequence[int]]) -> None:
+        """Refuse a UNet unless its text key matrices, in running order, have our `shapes`."""
+        ours = [(width, self.config.token_width) for width in self.config.layer_widths]
+        theirs = [tuple(shape) for shape in shapes]
+        if theirs != ours:
+            raise WeightsError(
+                f"The adapter does not fit this model. It needs {_describe(ours)}, and the model "
+                f"has {_describe(theirs)}. The published adapters fit Stable Diffusion 1.x "
+                "checkpoints only, not SD2, SDXL or Flux."
+            )
+
+
+def _describe(shapes: Sequence[tuple[int, ...]]) -> str:
+    if not shapes:
+        return "no UNet cross-attention layers"
+    widths, contexts = ("/".join(map(str, sorted(set(x)))) for x in zip(*shapes, strict=True))
+    return f"{len(shapes)} cross-attention layers of width {widths} that read tokens of {contexts}"

@@ -1,0 +1,60 @@
+"""CLAP's two towers. They load apart, as pictures need only the small one that hears."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .logmel import LogMel, LogMelConfig
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+_MAX_TOKENS = 77
+
+
+@dataclass(frozen=True)
+class ClapConfig:
+    id: str  # tells one set of weights from another
+    front_end: LogMelConfig
+    audio: dict[str, Any]  # arguments of transformers' ClapAudioConfig
+    text: dict[str, Any]  # arguments of transformers' ClapTextConfig
+
+
+class ClapAudio(nn.Module):
+    def __init__(self, config: ClapConfig, front_end: LogMel, tower: nn.Module) -> None:
+        super().__init__()
+        self.config = config
+        self.front_end = front_end
+        self.tower = tower
+
+    def forward(self, audio: Tensor) -> Tensor:
+        """Clips [B, T] at the front end's input rate to unit embeddings [B, D]."""
+        features = self.front_end(audio)[:, None]
+        return F.normalize(self.tower(input_features=features).audio_embeds, dim=-1)
+
+
+class ClapText(nn.Module):
+    def __init__(self, config: ClapConfig, tokenizer: "Tokenizer", tower: nn.Module) -> None:
+        super().__init__()
+        self.tower = tower
+        self.tokenizer = tokenizer
+        tokenizer.enable_truncation(_MAX_TOKENS)
+        tokenizer.enable_padding(pad_id=config.text["pad_token_id"])
+
+    def forward(self, texts: Sequence[str]) -> Tensor:
+        """N texts to unit embeddings [N, D]."""
+        encoded = self.tokenizer.encode_batch(list(texts))
+        return self.embed_tokens(
+            torch.tensor([text.ids for text in encoded]),
+            torch.tensor([text.attention_mask for text in encoded]),
+        )
+
+    def embed_tokens(self, ids: Tensor, mask: Tensor) -> Tensor:
+        """Token ids and their attention mask, both [N, L], to unit embeddings [N, D]."""
+        device = next(self.parameters()).device
+        output = self.tower(input_ids=ids.to(device), attention_mask=mask.to(device))
+        return F.normalize(output.text_embeds, dim=-1)

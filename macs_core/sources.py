@@ -1,0 +1,54 @@
+"""The first step towards a picture: one window of each recording, split into sources."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .audio.recording import Recording
+from .audio.windows import Window, choose
+from .errors import RecordingError
+from .models.separator import Separator
+from .progress import Progress, no_progress
+
+MAX_BATCH = 1024
+
+
+@dataclass(frozen=True)
+class Sources:
+    waveforms: Tensor  # [B, M, T] in the separator's order, at the level that it heard
+    mixture: Tensor  # [B, T], their sum
+    rate: int
+    windows: tuple[Window, ...]
+
+
+def check_batch(size: int) -> None:
+    if not 1 <= size <= MAX_BATCH:
+        raise RecordingError(f"A batch holds 1 to {MAX_BATCH} recordings, not {size}.")
+
+
+def check_rate(separator: Separator, recording: Recording) -> None:
+    rate = separator.config.rate
+    if recording.rate != rate:
+        raise RecordingError(f"{recording.name}: is at {recording.rate} Hz, and must be at {rate}.")
+
+
+def separate(
+    separator: Separator,
+    recordings: Sequence[Recording],
+    window: float | None = None,
+    progress: Progress = no_progress,
+) -> Sources:
+    """Separate the window at `window` seconds or, by default, the most representative one."""
+    config = separator.config
+    check_batch(len(recordings))
+    for recording in recordings:
+        check_rate(separator, recording)
+    mixtures, windows = zip(*(choose(r, config.samples, window) for r in recordings), strict=True)
+    waveforms = torch.empty(len(mixtures), config.sources, config.samples)
+    for index, mixture in enumerate(mixtures):
+        progress(index, len(mixtures))
+        waveforms[index] = separator(mixture[None])[0]
+    progress(len(mixtures), len(mixtures))
+    return Sources(waveforms, torch.stack(mixtures), config.rate, windows)

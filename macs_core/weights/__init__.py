@@ -1,0 +1,1 @@
+"""Weight files: our format, conversion from other formats, and the published download."""

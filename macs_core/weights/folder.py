@@ -1,0 +1,116 @@
+"""A models folder: which weights it holds, and how the missing ones get there."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from ..errors import WeightsError
+from ..progress import Progress, no_progress
+from . import names
+
+
+def cache_folder() -> Path:
+    """Where the command and the library keep weights unless told otherwise."""
+    from platformdirs import user_cache_path
+
+    return user_cache_path("macs", appauthor=False)
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path  # searched first; new files go here
+    online: bool = False  # whether missing published weights are downloaded
+    others: Sequence[Path] = ()
+
+    def files(self) -> dict[str, Path]:
+        """Every visible file at any depth, by its relative name with forward slashes."""
+        found: dict[str, Path] = {}
+        for root in (self.path, *self.others):
+            for parent, folders, files in os.walk(root, followlinks=True):
+                folders[:] = sorted(name for name in folders if not name.startswith("."))
+                for path in (Path(parent, name) for name in sorted(files) if name[0] != "."):
+                    found.setdefault(path.relative_to(root).as_posix(), path)
+        return found
+
+    def adapters(self) -> dict[str, Path]:
+        """Our adapter files by name. In a subfolder, the name is `SUBFOLDER/NAME`."""
+        return {
+            (PurePosixPath(relative).parent / name).as_posix(): path
+            for relative, path in self.files().items()
+            if (name := names.adapter_name(path))
+        }
+
+    def adapter_names(self) -> list[str]:
+        """The adapters that are here, converted or not."""
+        ours = list(self.adapters())
+        theirs = names.their_adapters(self.files().values())
+        return ours + [name for name in theirs if not names.match(name, ours)]
+
+    def require(
+        self, files: Sequence[str], adapter: str | None = None, progress: Progress = no_progress
+    ) -> list[Path]:
+        """The paths of `files` and then of `adapter`, installing those that are missing.
+
+        `adapter` is a name, "" for the default one, or None if none is needed.
+        """
+        any_adapter = adapter == ""
+        if any_adapter:
+            adapter = names.default_adapter(self.adapter_names())
+        if None in self._find(files, adapter):
+            adapter = self._install(files, adapter, any_adapter, progress)
+        return [path for path in self._find(files, adapter) if path]
+
+    def tokenizer(self, progress: Progress = no_progress) -> Path:
+        """CLAP's tokenizer, fetched on first need."""
+        if names.TOKENIZER not in self.files():
+            from . import published
+
+            with published.locked(self.path, progress):
+                published.install_tokenizer(self.path, progress)
+        return self.files()[names.TOKENIZER]
+
+    def _find(self, files: Sequence[str], adapter: str | None) -> list[Path | None]:
+        here = self.files()
+        found = [here.get(name) for name in files]
+        if adapter is not None:
+            adapters = self.adapters()
+            folded = {name.casefold(): path for name, path in adapters.items()}
+            found.append(adapters.get(adapter) or folded.get(adapter.casefold()))
+        return found
+
+    def _install(
+        self, files: Sequence[str], adapter: str | None, any_adapter: bool, progress: Progress
+    ) -> str | None:
+        """Install what is missing, and return the adapter's name."""
+        from . import hub, published
+
+        if not (self.online or self.path.is_dir()):
+            raise WeightsError(f"There is no models folder {self.path}. {self._advice()}")
+        with published.locked(self.path, progress):
+            here = self.files()  # another process may have installed them while we waited
+            missing = [name for name in files if name not in here]
+            for name in set(missing) - {names.SEPARATOR, names.CLAP}:
+                raise WeightsError(f"{name} is not in {self.path}.")
+            wanted = adapter if None in self._find([], adapter) else None
+            if wanted:
+                missing.append(names.adapter_file(wanted))
+            base_files = [name for name in missing if name in files]
+            job = published.Installation(self.path, base_files, wanted, progress)
+            job.use_local(list(here.values()))
+            lack = f"{self.path} has no {' or '.join(missing)}."
+            if wanted and (installed := self.adapter_names()):
+                lack += f" Its adapters: {', '.join(installed)}."
+            if not (job.complete or self.online):
+                raise WeightsError(f"{lack} {self._advice(wanted)}\n{job.by_hand()}")
+            try:
+                if not job.complete:
+                    job.use_hub(any_adapter)
+                job.run(here.get(names.SEPARATOR))
+            except hub.HubError as error:
+                raise WeightsError(f"{lack}\n{error}\n{job.by_hand()}") from error
+            return job.adapter or adapter
+
+    def _advice(self, adapter: str | None = None) -> str:
+        option = f' --adapter "{adapter}"' if adapter else ""
+        return f'`macs download --models "{self.path}"{option}` fetches the published weights.'

@@ -1,0 +1,109 @@
+"""Lists and downloads files of a Hugging Face repository."""
+
+import hashlib
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from huggingface_hub import HfApi, hf_hub_url
+from huggingface_hub.file_download import http_get
+from huggingface_hub.hf_api import RepoFile
+from huggingface_hub.utils import build_hf_headers
+
+from ..errors import WeightsError
+from ..progress import Progress, no_progress
+
+
+class HubError(WeightsError):
+    """The hub could not be reached, refused, or broke off."""
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    repository: str
+    path: PurePosixPath
+    size: int
+    version: str
+    sha256: str | None
+
+
+def list_files(repository: str) -> dict[PurePosixPath, RemoteFile]:
+    with _reaching(repository):
+        entries = list(HfApi().list_repo_tree(repository, recursive=True))
+    files = (
+        RemoteFile(repository, PurePosixPath(e.path), e.size, e.blob_id, e.lfs and e.lfs.sha256)
+        for e in entries
+        if isinstance(e, RepoFile)
+    )
+    return {file.path: file for file in files}
+
+
+def download(file: RemoteFile, folder: Path, progress: Progress = no_progress) -> Path:
+    """Fetch `file` to a hidden place in `folder`, going on from where an earlier attempt ended.
+
+    `hf_hub_download` cannot serve: its recent versions throw a partial file away, and its older
+    ones can neither report progress nor be interrupted.
+    """
+    tag = hashlib.sha256(f"{file.path} {file.version}".encode()).hexdigest()[:12]
+    target = folder / ".download" / f"{tag}-{file.path.name}"
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with _ReportingFile(target, file.size, progress) as sink:
+        if sink.tell() < file.size:
+            with _reaching(file.repository, sink):
+                http_get(
+                    hf_hub_url(file.repository, str(file.path)),
+                    sink,
+                    resume_size=sink.tell(),
+                    headers=build_hf_headers(),
+                    expected_size=file.size,
+                    displayed_filename=file.path.name,
+                )
+    if target.stat().st_size != file.size or (file.sha256 and _sha256(target) != file.sha256):
+        discard(target)
+        raise HubError(f"{file.path} arrived damaged from {file.repository}. Try again.")
+    return target
+
+
+def discard(path: Path) -> None:
+    """Delete a download and, unless it holds others, its hidden folder."""
+    with suppress(OSError):
+        path.unlink(missing_ok=True)
+        path.parent.rmdir()
+
+
+class _ReportingFile(io.BufferedWriter):
+    def __init__(self, path: Path, total: int, progress: Progress) -> None:
+        super().__init__(io.FileIO(path, "a"))
+        self.total, self.progress = total, progress
+        self.failure: Exception | None = None
+
+    def write(self, chunk: Any) -> int:
+        try:
+            count = super().write(chunk)
+            self.progress(self.tell(), self.total)
+        except Exception as error:
+            self.failure = error
+            raise
+        return count
+
+
+@contextmanager
+def _reaching(repository: str, sink: _ReportingFile | None = None) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the HTTP library, and so its errors, differ between hub versions
+        if sink and sink.failure:  # a full disk or an interrupt is not the network's fault
+            raise sink.failure from None
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise HubError(f"Could not download from {repository}: {cause}") from error
+
+
+def _sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            digest.update(chunk)
+    return digest.hexdigest()

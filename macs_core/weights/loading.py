@@ -1,0 +1,98 @@
+"""Builds models from stored weights: on the CPU, in float32, frozen."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from ..models.adapter import Adapter, AdapterConfig
+from ..models.clap import ClapAudio, ClapConfig, ClapText
+from ..models.logmel import LogMel, LogMelConfig
+from ..models.separator import Separator, SeparatorConfig
+from .store import Stored, as_float, blaming, read, under
+
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
+
+def load_separator(path: Path) -> Separator:
+    with blaming(path):
+        return build_separator(read(path, "separator")).for_inference()
+
+
+def load_adapter(path: Path) -> Adapter:
+    with blaming(path):
+        return build_adapter(read(path, "adapter"))
+
+
+def load_clap(path: Path) -> ClapAudio:
+    with blaming(path):
+        return build_clap(read(path, "clap", ("front_end.", "audio_")))
+
+
+def load_clap_text(path: Path, tokenizer: Path) -> ClapText:
+    from tokenizers import Tokenizer
+
+    with blaming(tokenizer):
+        words = Tokenizer.from_buffer(tokenizer.read_bytes())
+    with blaming(path):
+        stored = read(path, "clap", ("text_",))
+        return ClapText(_clap_config(stored), words, build_tower(stored, "text")).eval()
+
+
+def build_separator(stored: Stored) -> Separator:
+    config = SeparatorConfig(**_with_tuples(stored.config))
+    return _assemble(lambda: Separator(config), stored.tensors)
+
+
+def build_adapter(stored: Stored) -> Adapter:
+    config = AdapterConfig(**_with_tuples(stored.config))
+    return _assemble(lambda: Adapter(config), stored.tensors)
+
+
+def build_clap(stored: Stored) -> ClapAudio:
+    config = _clap_config(stored)
+    front_end = _assemble(lambda: LogMel(config.front_end), under(stored.tensors, "front_end."))
+    return ClapAudio(config, front_end, build_tower(stored, "audio")).eval()
+
+
+def build_tower(stored: Stored, side: str) -> nn.Module:
+    """transformers' "audio" or "text" tower with its projection."""
+    import transformers
+
+    tower_class = getattr(transformers, f"Clap{side.title()}ModelWithProjection")
+    config = tower_class.config_class(**stored.config[side])
+    tensors = {key: x for key, x in stored.tensors.items() if key.startswith(f"{side}_")}
+    # Index buffers come and go between versions of transformers, so they are built, not stored.
+    with _EmptyWeights():
+        tower = tower_class(config)
+    missing = tower.load_state_dict(as_float(tensors), strict=False, assign=True).missing_keys
+    state = tower.state_dict()
+    if learned := [key for key in missing if state[key].is_floating_point()]:
+        raise KeyError(learned[0])
+    return tower.eval().requires_grad_(False)
+
+
+class _EmptyWeights(torch.overrides.TorchFunctionMode):
+    """Layers allocate their weights with `torch.empty`. Give them no memory to initialise."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        return func(*args, **({**kwargs, "device": "meta"} if func is torch.empty else kwargs))
+
+
+def _assemble(build: Callable[[], ModuleT], tensors: Mapping[str, Tensor]) -> ModuleT:
+    with _EmptyWeights():
+        module = build()
+    module.load_state_dict(as_float(tensors), assign=True)
+    return module.eval().requires_grad_(False)
+
+
+def _clap_config(stored: Stored) -> ClapConfig:
+    front_end = LogMelConfig(**stored.config["front_end"])
+    return ClapConfig(**{**stored.config, "front_end": front_end})
+
+
+def _with_tuples(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(x) if isinstance(x, list) else x for key, x in config.items()}
