@@ -1,13 +1,25 @@
-"""Writing files so that a reader finds all of one or none of it."""
+"""Listing files, and writing them so that a reader finds all of one or none of it."""
 
 import itertools
 import os
+import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 _LONGEST_STEM = 200  # bytes; file systems allow 255 with the ending
+
+
+def visible_files(root: Path, follow_links: bool = True) -> dict[str, Path]:
+    """The files under `root` at any depth, hidden ones aside, by names with forward slashes."""
+    found = {}
+    for parent, folders, files in os.walk(root, followlinks=follow_links):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        relative = Path(parent).relative_to(root)
+        for name in sorted(name for name in files if not name.startswith(".")):
+            found[(relative / name).as_posix()] = Path(parent, name)
+    return found
 
 
 @contextmanager
@@ -32,6 +44,11 @@ def replacing(target: Path) -> Iterator[Path]:
     with _draft(target.parent) as draft:
         yield draft
         _publish(draft, target)
+
+
+def copy_file(source: Path, target: Path) -> None:
+    with replacing(target) as draft:
+        shutil.copyfile(source, draft)
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """A models folder: which weights it holds, and how the missing ones get there."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from ..errors import WeightsError
+from ..files import visible_files
 from ..progress import Progress, no_progress
 from . import names
 
@@ -24,13 +24,10 @@ class ModelFolder:
     others: Sequence[Path] = ()
 
     def files(self) -> dict[str, Path]:
-        """Every visible file at any depth, by its relative name with forward slashes."""
+        """Every file by its relative name. Of two with one name, the earlier folder's counts."""
         found: dict[str, Path] = {}
         for root in (self.path, *self.others):
-            for parent, folders, files in os.walk(root, followlinks=True):
-                folders[:] = sorted(name for name in folders if not name.startswith("."))
-                for path in (Path(parent, name) for name in sorted(files) if name[0] != "."):
-                    found.setdefault(path.relative_to(root).as_posix(), path)
+            found |= {name: x for name, x in visible_files(root).items() if name not in found}
         return found
 
     def adapters(self) -> dict[str, Path]:
@@ -61,13 +58,12 @@ class ModelFolder:
             adapter = self._install(files, adapter, any_adapter, progress)
         return [path for path in self._find(files, adapter) if path]
 
-    def tokenizer(self, progress: Progress = no_progress) -> Path:
+    def tokenizer(self) -> Path:
         """CLAP's tokenizer, fetched on first need."""
         if names.TOKENIZER not in self.files():
             from . import published
 
-            with published.locked(self.path, progress):
-                published.install_tokenizer(self.path, progress)
+            published.install_tokenizer(self.path / names.TOKENIZER)
         return self.files()[names.TOKENIZER]
 
     def _find(self, files: Sequence[str], adapter: str | None) -> list[Path | None]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from huggingface_hub import HfApi, hf_hub_url
+from huggingface_hub import HfApi, hf_hub_download, hf_hub_url
 from huggingface_hub.file_download import http_get
 from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils import build_hf_headers
@@ -39,6 +39,12 @@ def list_files(repository: str) -> dict[PurePosixPath, RemoteFile]:
         if isinstance(e, RepoFile)
     )
     return {file.path: file for file in files}
+
+
+def cached_file(repository: str, name: str) -> Path:
+    """A small file, through the hub's own cache."""
+    with _reaching(repository):
+        return Path(hf_hub_download(repository, name))
 
 
 def download(file: RemoteFile, folder: Path, progress: Progress = no_progress) -> Path:

@@ -1,14 +1,13 @@
 """`macs import`: recognises checkpoints by their keys and converts them into a models folder."""
 
 import json
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from ..errors import WeightsError
-from ..files import replacing
+from ..files import copy_file, visible_files
 from . import authors, laion, names
 from .foreign import SUFFIXES, read_tensors
 from .store import Stored, blaming, read, under
@@ -114,14 +113,8 @@ def _discover(path: Path, result: Imported) -> Iterator[tuple[Path, str]]:
         return
     files = [path]
     if path.is_dir():
-        files = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.suffix.lower() in SUFFIXES
-            and file.is_file()
-            and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(path).parts)
-            and not _is_ours(file)
-        ]
+        files = list(visible_files(path).values())
+        files = [file for file in files if file.suffix.lower() in SUFFIXES and not _is_ours(file)]
     kinds = {}
     for file in files:
         try:
@@ -160,8 +153,7 @@ def _install(
 
     tokenizer, target = source.with_name("tokenizer.json"), folder / names.TOKENIZER
     if list(converted) == [names.CLAP] and tokenizer.is_file() and not target.exists():
-        with replacing(target) as draft:
-            shutil.copyfile(tokenizer, draft)
+        copy_file(tokenizer, target)
         return [*targets, target]
     return list(targets)
 

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock, Timeout
 
 from ..errors import WeightsError
+from ..files import copy_file
 from ..progress import Progress
 from . import hub, importer, names
 from .names import REPOSITORY
@@ -126,16 +127,12 @@ class Installation:
         )
 
 
-def install_tokenizer(folder: Path, progress: Progress) -> None:
+def install_tokenizer(target: Path) -> None:
     try:
-        file = hub.list_files(TOKENIZER_REPOSITORY).get(PurePosixPath("tokenizer.json"))
-        if file is None:
-            raise hub.HubError(f"{TOKENIZER_REPOSITORY} has no tokenizer.json.")
-        path = hub.download(file, folder, progress)
+        cached = hub.cached_file(TOKENIZER_REPOSITORY, "tokenizer.json")
     except hub.HubError as error:
         raise WeightsError(
             f"{error}\nTo install CLAP's tokenizer by hand, save tokenizer.json from "
-            f"https://huggingface.co/{TOKENIZER_REPOSITORY} as {folder / names.TOKENIZER}."
+            f"https://huggingface.co/{TOKENIZER_REPOSITORY} as {target}."
         ) from error
-    path.replace(folder / names.TOKENIZER)
-    hub.discard(path)
+    copy_file(cached, target)

@@ -1,0 +1,111 @@
+"""The nodes that make a model hear."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from comfy.model_patcher import ModelPatcher
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..macs_core.embeddings import Embeddings
+from ..macs_core.models.adapter import Adapter
+from ..macs_core.ranking import report
+from . import model_files, sockets
+from .host import Managed
+from .listen import CLAPEmbed, MACSSeparate
+from .patch import cross_attention_layers, patch_model
+
+
+class AudioAdapterApply(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        share: dict[str, Any] = {"min": 0.0, "max": 1.0, "step": 0.01, "optional": True}
+        return io.Schema(
+            node_id="AudioAdapterApply",
+            display_name="Audio Adapter Apply (MACS)",
+            category=sockets.CATEGORY,
+            description="Feeds a recording's sources to a Stable Diffusion 1.x model, beside the "
+            "prompt. Chain several to combine recordings.",
+            inputs=[
+                sockets.model_input(),
+                sockets.AdapterSocket.Input("adapter", tooltip="From MACS Loader."),
+                sockets.EmbeddingsSocket.Input(
+                    "embeddings", tooltip="From CLAP Embed or Rank Sources."
+                ),
+                sockets.strength_input(),
+                io.Float.Input(
+                    "start",
+                    default=0.0,
+                    tooltip="The share of denoising after which the sound begins to count.",
+                    **share,
+                ),
+                io.Float.Input(
+                    "end",
+                    default=1.0,
+                    tooltip="The share of denoising after which it stops counting.",
+                    **share,
+                ),
+                io.Mask.Input(
+                    "mask", optional=True, tooltip="Where the sound counts. Black is left to text."
+                ),
+            ],
+            outputs=[sockets.model_output()],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        model: ModelPatcher,
+        adapter: Managed[Adapter],
+        embeddings: Embeddings,
+        strength: float = 1.0,
+        start: float = 0.0,
+        end: float = 1.0,
+        mask: Tensor | None = None,
+    ) -> io.NodeOutput:
+        layers = cross_attention_layers(model)
+        adapter.module.check_fit(list(layers.values()))
+        with adapter.loaded() as module:
+            condition = module.condition(embeddings, strength)
+        return io.NodeOutput(patch_model(model, list(layers), condition, start, end, mask))
+
+
+class MACSApply(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="MACSApply",
+            display_name="MACS Apply",
+            category=sockets.CATEGORY,
+            description="Sound to image in one node: separates a recording, embeds its sources and "
+            "feeds them to a Stable Diffusion 1.x model. Downloads its weights on first use.",
+            inputs=[
+                sockets.model_input(),
+                sockets.audio_input(),
+                sockets.adapter_input(),
+                sockets.strength_input(),
+                sockets.window_input(),
+                sockets.device_input(),
+            ],
+            outputs=[sockets.model_output(), sockets.report_output()],
+        )
+
+    @classmethod
+    def fingerprint_inputs(cls, **inputs: Any) -> object:
+        return model_files.fingerprint()
+
+    @classmethod
+    def execute(
+        cls,
+        model: ModelPatcher,
+        audio: Mapping[str, Any],
+        adapter: str,
+        strength: float = 1.0,
+        window: float = -1.0,
+        device: str = "default",
+    ) -> io.NodeOutput:
+        separator, clap, loaded_adapter = model_files.load_models(adapter, device)
+        sources = MACSSeparate.execute(audio, separator, window).args[0]
+        embeddings = CLAPEmbed.execute(sources, clap).args[0]
+        patched = AudioAdapterApply.execute(model, loaded_adapter, embeddings, strength).args[0]
+        return io.NodeOutput(patched, report(embeddings))

@@ -1,0 +1,61 @@
+"""ComfyUI's services: memory management, progress and interruption."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import comfy.model_management as management
+import comfy.utils
+import torch
+from comfy.model_patcher import ModelPatcher
+from torch import nn
+
+from ..macs_core.errors import MACSError
+from ..macs_core.progress import Progress
+
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
+_WORKING_MEMORY = 2**30  # bytes beside the weights; one window at a time takes less
+
+
+class Managed(Generic[ModuleT]):
+    """A model that ComfyUI moves between devices, and unloads when it needs the memory."""
+
+    def __init__(self, module: ModuleT, device: str = "default") -> None:
+        self.module = module
+        if device == "cpu":
+            places = torch.device("cpu"), torch.device("cpu")
+        else:
+            places = management.get_torch_device(), management.unet_offload_device()
+        self.patcher = ModelPatcher(module, *places)
+
+    @contextmanager
+    def loaded(self) -> Iterator[ModuleT]:
+        # A partial load moves only weights and biases, and would strand our other tensors.
+        management.load_models_gpu([self.patcher], _WORKING_MEMORY, force_full_load=True)
+        try:
+            yield self.module
+        except NotImplementedError as error:
+            raise MACSError(
+                f"{self.patcher.load_device} cannot run the audio models. Set device to cpu in "
+                f"the MACS Loader or MACS Apply node. The cause: {error}"
+            ) from error
+
+
+def progress() -> Progress:
+    """A callback that moves the running node's bar, and raises if the user has pressed Cancel."""
+    bar = comfy.utils.ProgressBar(1)
+
+    def update(done: int, total: int) -> None:
+        management.throw_exception_if_processing_interrupted()
+        if total:
+            bar.update_absolute(done, total)
+
+    return update
+
+
+def stamp(path: Path) -> tuple[str, int, int, int]:
+    """Changes when the file does. A hash would read gigabytes each time a prompt is queued."""
+    status = path.stat()
+    return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns

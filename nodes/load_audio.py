@@ -1,0 +1,90 @@
+"""The node that reads a recording from ComfyUI's input folder."""
+
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import folder_paths
+from comfy_api.latest import io
+
+from ..macs_core.audio.limits import MAX_SECONDS
+from ..macs_core.audio.recording import read_waveform
+from ..macs_core.errors import RecordingError
+from ..macs_core.files import visible_files
+from . import host, sockets
+
+# Not `mimetypes`: on Windows it knows only what the registry holds.
+_SUFFIXES = frozenset(
+    ".3g2 .3gp .3gpp .aac .ac3 .aif .aifc .aiff .amr .ape .asf .au .avi .bwf .caf .dts .eac3 .flac "
+    ".flv .m2ts .m4a .m4b .m4r .m4v .mka .mkv .mov .mp2 .mp3 .mp4 .mpeg .mpg .mts .mxf .oga .ogg "
+    ".ogv .opus .qt .rf64 .ts .vob .w64 .wav .wave .weba .webm .wma .wmv .wv".split()
+)
+
+
+class MACSLoadAudio(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        files = visible_files(Path(folder_paths.get_input_directory()), follow_links=False)
+        seconds: dict[str, Any] = {"min": 0.0, "step": 0.1, "round": 0.001, "optional": True}
+        return io.Schema(
+            node_id="MACSLoadAudio",
+            display_name="MACS Load Audio",
+            category=sockets.CATEGORY,
+            description="Reads the sound of an audio or video file.",
+            inputs=[
+                io.Combo.Input(
+                    "audio",
+                    options=[name for name, p in files.items() if p.suffix.lower() in _SUFFIXES],
+                    upload=io.UploadType.audio,
+                    tooltip="A file in ComfyUI's input folder or its subfolders. Uploads stop at "
+                    "100 MB: copy a larger file there, then press R.",
+                ),
+                io.Float.Input(
+                    "start", default=0.0, max=1e6, tooltip="Seconds to skip.", **seconds
+                ),
+                io.Float.Input(
+                    "duration",
+                    default=0.0,
+                    max=MAX_SECONDS,
+                    tooltip="Seconds to read; 0 reads to the end.",
+                    **seconds,
+                ),
+            ],
+            outputs=[io.Audio.Output(tooltip="At the file's own rate. Surround becomes mono.")],
+        )
+
+    @classmethod
+    def validate_inputs(cls, audio: str | None) -> bool | str:
+        try:
+            if audio is not None:  # None: another node will supply it
+                _resolve(audio)
+        except RecordingError as error:
+            return str(error)
+        return True
+
+    @classmethod
+    def fingerprint_inputs(cls, audio: str | None = None, **inputs: Any) -> object:
+        return float("nan") if audio is None else host.stamp(_resolve(audio))
+
+    @classmethod
+    def execute(cls, audio: str, start: float = 0.0, duration: float = 0.0) -> io.NodeOutput:
+        path = _resolve(audio)
+        waveform, rate = read_waveform(path, start, duration, host.progress())
+        return io.NodeOutput({"waveform": waveform[None], "sample_rate": rate, "name": path.name})
+
+
+def _resolve(audio: str) -> Path:
+    """The file that a workflow names. It must be in the input, output or temp folder."""
+    name, folder = folder_paths.annotated_filepath(str(audio))
+    root = Path(folder or folder_paths.get_input_directory()).resolve()
+    # The text is checked first: on Windows, merely resolving \\host\share contacts that host.
+    relative = PureWindowsPath(name)
+    try:
+        if not relative.root and ".." not in relative.parts:
+            path = root / name.replace("\\", "/")
+            if path.is_relative_to(root) and path.resolve().is_relative_to(root) and path.is_file():
+                return path
+    except (OSError, ValueError):
+        pass
+    raise RecordingError(
+        f"{audio!r} is not a file in ComfyUI's {root.name} folder. Choose or upload a recording."
+    )
