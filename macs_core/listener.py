@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from .audio.decode import check_file
 from .audio.recording import Recording
 from .audio.stems import stream_stems
 from .embeddings import Embeddings, embed
@@ -76,6 +77,7 @@ class MACS:
         """A file from `start`, for `duration` seconds (0: to the end), at the separator's rate."""
         if isinstance(audio, Recording):
             return audio
+        check_file(Path(audio))  # a mistyped name should not start a download
         return Recording.from_file(audio, self.separator.config.rate, start, duration)
 
     def stream_stems(self, audio: Audio, progress: Progress = no_progress) -> Iterator[Tensor]:

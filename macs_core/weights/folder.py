@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from ..errors import WeightsError
 from ..files import visible_files
 from ..progress import Progress, no_progress
 from . import names
+
+if TYPE_CHECKING:
+    from .published import Installation
 
 
 def cache_folder() -> Path:
@@ -81,32 +85,38 @@ class ModelFolder:
         """Install what is missing, and return the adapter's name."""
         from . import hub, published
 
-        if not (self.online or self.path.is_dir()):
-            raise WeightsError(f"There is no models folder {self.path}. {self._advice()}")
+        job = self._plan(files, adapter, progress)
+        if not (job.complete or self.online):
+            option = f' --adapter "{job.adapter}"' if job.adapter and not any_adapter else ""
+            command = f'`macs download --models "{self.path}"{option}` fetches published weights.'
+            raise self._missing(job, command)
         with published.locked(self.path, progress):
-            here = self.files()  # another process may have installed them while we waited
-            missing = [name for name in files if name not in here]
-            for name in set(missing) - {names.SEPARATOR, names.CLAP}:
-                raise WeightsError(f"{name} is not in {self.path}.")
-            wanted = adapter if None in self._find([], adapter) else None
-            if wanted:
-                missing.append(names.adapter_file(wanted))
-            base_files = [name for name in missing if name in files]
-            job = published.Installation(self.path, base_files, wanted, progress)
-            job.use_local(list(here.values()))
-            lack = f"{self.path} has no {' or '.join(missing)}."
-            if wanted and (installed := self.adapter_names()):
-                lack += f" Its adapters: {', '.join(installed)}."
-            if not (job.complete or self.online):
-                raise WeightsError(f"{lack} {self._advice(wanted)}\n{job.by_hand()}")
+            job = self._plan(files, adapter, progress)  # another process may have been first
             try:
                 if not job.complete:
                     job.use_hub(any_adapter)
-                job.run(here.get(names.SEPARATOR))
+                job.run(self.files().get(names.SEPARATOR))
             except hub.HubError as error:
-                raise WeightsError(f"{lack}\n{error}\n{job.by_hand()}") from error
-            return job.adapter or adapter
+                raise self._missing(job, str(error)) from error
+        return job.adapter or adapter
 
-    def _advice(self, adapter: str | None = None) -> str:
-        option = f' --adapter "{adapter}"' if adapter else ""
-        return f'`macs download --models "{self.path}"{option}` fetches the published weights.'
+    def _plan(
+        self, files: Sequence[str], adapter: str | None, progress: Progress
+    ) -> "Installation":
+        from .published import Installation
+
+        here = self.files()
+        missing = [name for name in files if name not in here]
+        if unknown := set(missing) - {names.SEPARATOR, names.CLAP}:
+            raise WeightsError(f"{self.path} has no {' or '.join(sorted(unknown))}.")
+        wanted = adapter if None in self._find([], adapter) else None
+        job = Installation(self.path, missing, wanted, progress)
+        job.use_local(list(here.values()))
+        return job
+
+    def _missing(self, job: "Installation", reason: str) -> WeightsError:
+        lacking = [*job.base_files, *([f"adapter {job.adapter}"] if job.adapter else [])]
+        message = f"{self.path} has no {' or '.join(lacking)}."
+        if job.adapter and (installed := self.adapter_names()):
+            message += f" Its adapters: {', '.join(installed)}."
+        return WeightsError(f"{message}\n{reason}\n{job.by_hand()}")

@@ -11,6 +11,7 @@ from ..models.adapter import Adapter, AdapterConfig
 from ..models.clap import ClapAudio, ClapConfig, ClapText
 from ..models.logmel import LogMel, LogMelConfig
 from ..models.separator import Separator, SeparatorConfig
+from .bounds import check_config
 from .store import Stored, as_float, blaming, read, under
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
@@ -42,12 +43,12 @@ def load_clap_text(path: Path, tokenizer: Path) -> ClapText:
 
 
 def build_separator(stored: Stored) -> Separator:
-    config = SeparatorConfig(**_with_tuples(stored.config))
+    config = SeparatorConfig(**_arguments(stored.config))
     return _assemble(lambda: Separator(config), stored.tensors)
 
 
 def build_adapter(stored: Stored) -> Adapter:
-    config = AdapterConfig(**_with_tuples(stored.config))
+    config = AdapterConfig(**_arguments(stored.config))
     return _assemble(lambda: Adapter(config), stored.tensors)
 
 
@@ -62,7 +63,7 @@ def build_tower(stored: Stored, side: str) -> nn.Module:
     import transformers
 
     tower_class = getattr(transformers, f"Clap{side.title()}ModelWithProjection")
-    config = tower_class.config_class(**stored.config[side])
+    config = tower_class.config_class(**_arguments(stored.config[side]))
     tensors = {key: x for key, x in stored.tensors.items() if key.startswith(f"{side}_")}
     # Index buffers come and go between versions of transformers, so they are built, not stored.
     with _EmptyWeights():
@@ -90,9 +91,10 @@ def _assemble(build: Callable[[], ModuleT], tensors: Mapping[str, Tensor]) -> Mo
 
 
 def _clap_config(stored: Stored) -> ClapConfig:
-    front_end = LogMelConfig(**stored.config["front_end"])
+    front_end = LogMelConfig(**_arguments(stored.config["front_end"]))
     return ClapConfig(**{**stored.config, "front_end": front_end})
 
 
-def _with_tuples(config: Mapping[str, Any]) -> dict[str, Any]:
+def _arguments(config: Mapping[str, Any]) -> dict[str, Any]:
+    check_config(config)
     return {key: tuple(x) if isinstance(x, list) else x for key, x in config.items()}

@@ -54,17 +54,9 @@ def blaming(path: Path, problem: str = "is damaged") -> Iterator[None]:
     """Report the ways in which a file's content can break the code that reads it."""
     try:
         yield
-    except MACSError:
+    except (MACSError, OSError):
         raise
-    except (
-        SafetensorError,
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except Exception as error:
         cause = f"missing {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise WeightsError(f"{path} {problem} ({cause[:300]}).") from error
 

@@ -25,7 +25,7 @@ def open_page(server):
         page.on("pageerror", lambda error: page.errors.append(str(error)))
         page.goto(server.url)
         page.wait_for_function(
-            "window.app?.graph?.nodes.length && window.LiteGraph?.registered_node_types.MACSApply"
+            "!!(window.app?.graph?.nodes.length && LiteGraph.registered_node_types.MACSApply)"
         )
         yield page
         browser.close()

@@ -145,3 +145,30 @@ def write_lora(path, size):
     path.parent.mkdir(parents=True, exist_ok=True)
     save_file(state | {f"{layer}.alpha": torch.tensor(16.0)}, path)
     return path
+
+
+def without_adapter(path):
+    """The plain UNet's state in one of the authors' `X_unet.pt`."""
+    state = torch.load(path, weights_only=True, mmap=True)
+    return {key: tensor for key, tensor in state.items() if "_ip." not in key}
+
+
+def comfy_model(size, state=None, **changes):
+    """ComfyUI's own SD1.x model at `size`, as a MODEL. `state` has diffusers' names."""
+    import comfy.model_patcher
+    import comfy.supported_models
+
+    config = comfy.supported_models.SD15(comfy_unet_config(size, **changes))
+    config.set_inference_dtype(torch.float32, None)
+    model = config.get_model({}).eval().requires_grad_(False)
+    network = model.diffusion_model
+    state = comfy_unet_state(state, size) if state else randomise(network.state_dict())
+    network.load_state_dict(state, assign=True)
+    return comfy.model_patcher.ModelPatcher(model, torch.device("cpu"), torch.device("cpu"))
+
+
+def write_full_size(base, unet_file, host):
+    """`base/diffusers` and ComfyUI's `full.safetensors`, around one of the authors' UNets."""
+    tokenizer = host / "comfy" / "sd1_tokenizer"
+    folder = write_folder(base / "diffusers", FULL, without_adapter(unet_file), tokenizer)
+    write_single_file(base / "models" / "checkpoints" / "full.safetensors", folder, FULL)

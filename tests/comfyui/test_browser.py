@@ -1,0 +1,101 @@
+"""The pack in ComfyUI's front end, in Chromium."""
+
+import json
+import shutil
+
+import pytest
+
+from support.browser import chromium, drop_workflow, open_page, set_widgets
+from support.obtain import ROOT
+
+WORKFLOWS = sorted((ROOT / "workflows").glob("*.json"))
+
+
+@pytest.fixture(scope="module")
+def page(server):
+    if not chromium():
+        pytest.skip("needs Chromium on PATH, or its path in CHROMIUM")
+    with open_page(server) as opened:
+        yield opened
+        assert not opened.errors
+
+
+def shrink(page):
+    """The workflows' own settings, but for the stand-in files and a small, quick picture."""
+    set_widgets(page, "CheckpointLoaderSimple", ckpt_name="stock.safetensors")
+    set_widgets(page, "LoraLoader", lora_name="lora.safetensors")
+    set_widgets(page, "EmptyLatentImage", width=64, height=64)
+    set_widgets(page, "KSampler", steps=2)
+
+
+def api_prompt(page):
+    return page.evaluate("async () => (await app.graphToPrompt()).output")
+
+
+def test_every_node_can_be_created(page, server):
+    ours = [name for name, x in server.call("/object_info").items() if x["category"] == "MACS"]
+    create = """name => {
+        const node = LiteGraph.createNode(name);
+        app.graph.add(node);
+        return (node.widgets ?? []).map(widget => widget.name);
+    }"""
+    widgets = {name: page.evaluate(create, name) for name in ours}
+    assert len(widgets) == 7
+    assert set(widgets["MACSLoadAudio"]) == {"audio", "start", "duration", "audioUI", "upload"}
+
+
+def test_every_workflow_runs_and_simple_equals_full(page, server):
+    templates = server.call("/workflow_templates")["ComfyUI-MACS"]
+    assert sorted(templates) == [path.stem for path in WORKFLOWS]
+    pictures = {}
+    for path in WORKFLOWS:
+        drop_workflow(page, path)
+        inputs = {x["class_type"]: x["inputs"] for x in api_prompt(page).values()}
+        assert inputs["MACSLoadAudio"] == {"audio": "storm.ogg", "start": 0, "duration": 0}
+        sampler = [inputs["KSampler"][name] for name in ("steps", "cfg", "sampler_name")]
+        assert sampler == [25, 7.5, "dpmpp_2m"]
+        shrink(page)
+        outputs = server.run(api_prompt(page))
+        assert "storm.ogg: all 8.00 s" in json.dumps(outputs)
+        pictures[path.stem] = server.pictures(outputs)[0].tobytes()
+    assert pictures["macs-simple"] == pictures["macs-full"] != pictures["macs-prompt-and-lora"]
+
+
+@pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
+def test_workflows_link_to_their_models(path):
+    nodes = json.loads(path.read_text(encoding="utf-8"))["nodes"]
+    loaders = [node for node in nodes if node["type"] in ("CheckpointLoaderSimple", "LoraLoader")]
+    assert loaders[0]["widgets_values"] == ["sd-v1-4.ckpt"]
+    for loader in loaders:
+        (model,) = loader["properties"]["models"]
+        assert model["url"].endswith("/" + loader["widgets_values"][0])
+
+
+def test_upload_and_run(page, server, storm, tmp_path):
+    drop_workflow(page, ROOT / "workflows" / "macs-simple.json")
+    shrink(page)
+    centre_of_button = """() => {
+        const [node] = app.graph.findNodesByType("MACSLoadAudio");
+        const button = node.widgets.find(widget => widget.name === "upload");
+        app.canvas.draw(true, true);
+        return app.canvasPosToClientPos([node.pos[0] + 150, node.pos[1] + button.last_y + 10]);
+    }"""
+    with page.expect_file_chooser() as chooser:
+        page.mouse.click(*page.evaluate(centre_of_button))
+    with page.expect_response("**/upload/image"):
+        chooser.value.set_files(shutil.copy(storm, tmp_path / "orage é.ogg"))
+    page.wait_for_function(
+        "[...document.querySelectorAll('audio')].some(x => x.src.includes('orage') && x.duration > 7)"
+    )
+    page.evaluate(
+        """() => {
+            for (const end of ["execution_success", "execution_error"])
+                app.api.addEventListener(end, () => (window.ended = end));
+        }"""
+    )
+    page.get_by_role("button", name="Run", exact=True).click()
+    assert page.wait_for_function("window.ended").json_value() == "execution_success"
+    page.wait_for_function("app.graph.findNodesByType('SaveImage')[0].imgs?.length === 1")
+    shown = "app.graph.findNodesByType('PreviewAny')[0].widgets.map(x => x.value).join()"
+    assert "orage é.ogg: all 8.00 s" in page.evaluate(shown)
+    page.screenshot(path=tmp_path / "editor.png")
