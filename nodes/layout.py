@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ..macs_core.errors import MACSError
@@ -59,13 +60,14 @@ class Layout:
         if len(uuids) != len(labels):
             uuids = [None] * len(labels)
         conds = [run.conds.get(uuid, ("", None)) for uuid in uuids]
-        window = _sliding_window(options)
+        items = _sliding_window(options, run.shape[0]) or range(run.shape[0])
+        known = len(items) == size
         return cls(
             [_IS_NEGATIVE.get(name, n != 0) for (name, _), n in zip(conds, labels, strict=True)],
             [_box(area, x.shape, run.shape) for _, area in conds],
-            window or range(size),
+            items if known else range(size),
             run.shape[0],
-            known=bool(window) or size == run.shape[0],
+            known,
         )
 
     def check_batch(self, count: int, what: str) -> None:
@@ -82,11 +84,11 @@ class Layout:
             )
 
 
-def _sliding_window(options: Mapping[str, Any]) -> list[int]:
+def _sliding_window(options: Mapping[str, Any], batch: int) -> list[int]:
     """The frames in this call, from ComfyUI's context windows or AnimateDiff-Evolved's."""
     window = options.get("context_window")
     if window is not None and window.dim == 0:
-        return list(window.index_list)
+        return window.get_tensor(torch.arange(batch)).tolist()  # `index_list` lacks anchor frames
     return list(options.get("ad_params", {}).get("sub_idxs") or [])
 
 

@@ -56,17 +56,13 @@ def download(file: RemoteFile, folder: Path, progress: Progress = no_progress) -
     tag = hashlib.sha256(f"{file.path} {file.version}".encode()).hexdigest()[:12]
     target = folder / ".download" / f"{tag}-{file.path.name}"
     target.parent.mkdir(parents=True, exist_ok=True)
-    with _ReportingFile(target, file.size, progress) as sink:
-        if sink.tell() < file.size:
-            with _reaching(file.repository, sink):
-                http_get(
-                    hf_hub_url(file.repository, str(file.path)),
-                    sink,
-                    resume_size=sink.tell(),
-                    headers=build_hf_headers(),
-                    expected_size=file.size,
-                    displayed_filename=file.path.name,
-                )
+    try:
+        _append(file, target, progress)
+    except HubError:
+        if target.stat().st_size <= file.size:
+            raise
+        target.unlink()  # the server could not resume, and sent the whole file after our part
+        _append(file, target, progress)
     if target.stat().st_size != file.size or (file.sha256 and _sha256(target) != file.sha256):
         discard(target)
         raise HubError(f"{file.path} arrived damaged from {file.repository}. Try again.")
@@ -78,6 +74,19 @@ def discard(path: Path) -> None:
     with suppress(OSError):
         path.unlink(missing_ok=True)
         path.parent.rmdir()
+
+
+def _append(file: RemoteFile, target: Path, progress: Progress) -> None:
+    with _ReportingFile(target, file.size, progress) as sink, _reaching(file.repository, sink):
+        if sink.tell() < file.size:
+            http_get(
+                hf_hub_url(file.repository, str(file.path)),
+                sink,
+                resume_size=sink.tell(),
+                headers=build_hf_headers(),
+                expected_size=file.size,
+                displayed_filename=file.path.name,
+            )
 
 
 class _ReportingFile(io.BufferedWriter):

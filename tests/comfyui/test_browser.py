@@ -93,7 +93,7 @@ def test_upload_and_run(page, server, storm, tmp_path):
                 app.api.addEventListener(end, () => (window.ended = end));
         }"""
     )
-    page.get_by_role("button", name="Run", exact=True).click()
+    page.get_by_test_id("queue-button").click()
     assert page.wait_for_function("window.ended").json_value() == "execution_success"
     page.wait_for_function("app.graph.findNodesByType('SaveImage')[0].imgs?.length === 1")
     shown = "app.graph.findNodesByType('PreviewAny')[0].widgets.map(x => x.value).join()"

@@ -45,6 +45,7 @@ sys.path.insert(0, sys.argv[1])
 from comfy.cli_args import args
 args.cpu, args.base_directory = True, sys.argv[3]
 import nodes, comfy_config.config_parser
+comfy_config.config_parser.extract_node_configuration(sys.argv[2])  # done for any pack
 before = set(sys.modules)
 assert asyncio.run(nodes.load_custom_node(sys.argv[2]))
 pack = sys.argv[2].replace(".", "_x_")
@@ -56,6 +57,7 @@ print([name for name in set(sys.modules) - before if not name.startswith(pack)])
 
 def under_the_oldest_libraries(*arguments):
     environment = os.environ | {"PYTHONPATH": str(obtain.oldest_libraries())}
+    environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # the newest hub registers one
     command = [sys.executable, *arguments]
     return subprocess.run(command, cwd=obtain.ROOT, env=environment, capture_output=True, text=True)
 

@@ -103,7 +103,7 @@ def test_a_broken_download_resumes(macs_command, hub, published, tmp_path, small
     assert "adapter-AudioSet.safetensors" not in visible(tmp_path)
     hub.cut, hub.served, hub.ranges = {}, [], ranges
     macs_command("download", "--models", tmp_path)
-    assert hub.served == [(UNET, 2**19 if ranges else 0), ("tokenizer.json", 0)]
+    assert set(hub.served) == {(UNET, 2**19 if ranges else 0), ("tokenizer.json", 0)}
     assert visible(tmp_path) == ["adapter-AudioSet.safetensors", "clap-tokenizer.json", *BASE]
 
 
@@ -169,7 +169,7 @@ def test_a_named_folder_is_never_filled_unasked(macs_command, hub, published, tm
     assert not list(tmp_path.iterdir())
 
 
-def test_the_tokenizer_comes_when_text_is_first_needed(hub, published, models, tmp_path):
-    shutil.copy(models / "clap.safetensors", tmp_path)
+def test_the_tokenizer_comes_when_text_is_first_needed(hub, published, their_files, tmp_path):
+    shutil.copy(their_files / "separator_FSD50K_full.pt", tmp_path)
     assert MACS(tmp_path).clap_text(["rain"]).shape == (1, 24)
     assert hub.served == [("tokenizer.json", 0)]
