@@ -94,7 +94,7 @@ class RankSources(io.ComfyNode):
                     "reorder",
                     default=False,
                     optional=True,
-                    tooltip="Move sources into slots by rank, which the adapter was not trained on.",
+                    tooltip="Move sources into slots by rank. The adapter never trained on that.",
                 ),
             ],
             outputs=[

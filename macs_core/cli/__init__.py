@@ -1,6 +1,7 @@
 """The `macs` command. Heavy imports wait until a command runs, so that help is immediate."""
 
 import logging
+import os
 import sys
 
 import click
@@ -19,6 +20,8 @@ from .weights import download, import_
 @click.pass_context
 def main(context: click.Context) -> None:
     """Turn sound into pictures with MACS and Stable Diffusion 1.x."""
+    # On Linux, torch then asks for huge pages, which spares a tenth of the time on the CPU.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     log, handler = logging.getLogger("macs_core"), logging.StreamHandler(sys.stderr)
     log.setLevel(logging.INFO)
     log.addHandler(handler)

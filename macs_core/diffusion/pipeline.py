@@ -10,6 +10,7 @@ from PIL import Image
 from ..embeddings import Embeddings
 from ..errors import MACSError
 from ..listener import MACS, Audio
+from ..models.cpu import use_pointwise_linears
 from ..progress import Progress, no_progress
 from . import defaults
 from .attach import hearing
@@ -39,6 +40,7 @@ class MACSPipeline:
         dtype = getattr(torch, defaults.PRECISIONS[self.precision])
         self.pipe = load_checkpoint(checkpoint, self.macs.adapter, dtype, checkpoint_config)
         load_loras(self.pipe, loras)
+        use_pointwise_linears(self.pipe.unet)
         self.pipe.to(device).set_progress_bar_config(disable=True)
 
     def __call__(

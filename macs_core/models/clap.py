@@ -33,8 +33,10 @@ class ClapAudio(nn.Module):
 
     def forward(self, audio: Tensor) -> Tensor:
         """Clips [B, T] at the front end's input rate to unit embeddings [B, D]."""
-        features = self.front_end(audio)[:, None]
-        return F.normalize(self.tower(input_features=features).audio_embeds, dim=-1)
+        # On the CPU, a few clips at a time keep the intermediates in its cache.
+        parts = audio.split(2) if self.front_end.kernel.is_cpu else [audio]
+        outputs = [self.tower(input_features=self.front_end(part)[:, None]) for part in parts]
+        return F.normalize(torch.cat([output.audio_embeds for output in outputs]), dim=-1)
 
 
 class ClapText(nn.Module):

@@ -64,12 +64,8 @@ class LogMel(nn.Module):
 
     def forward(self, audio: Tensor) -> Tensor:
         """[B, T] at the input rate to decibels [B, frames, bands]."""
-        # One clip at a time keeps the intermediates in the processor's cache.
-        return torch.cat([self._decibels(clip) for clip in audio.to(self.kernel.device).split(1)])
-
-    def _decibels(self, audio: Tensor) -> Tensor:
         config = self.config
-        audio = self.upsample(audio)
+        audio = self.upsample(audio.to(self.kernel.device))
         copies, rest = divmod(config.samples, audio.shape[1])
         if not copies:
             raise ValueError(f"CLAP takes at most {config.samples // config.upsampling} samples.")

@@ -6,7 +6,6 @@ from itertools import pairwise
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 
 @dataclass(frozen=True)
@@ -32,10 +31,16 @@ class ConvNorm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.norm(self.conv(x))
 
+    @torch.no_grad()
     def fold(self) -> None:
-        if isinstance(self.norm, nn.BatchNorm2d):
-            self.conv = fuse_conv_bn_eval(self.conv, self.norm, transpose=self.conv.transposed)
-            self.norm = nn.Identity()
+        conv, norm = self.conv, self.norm
+        assert isinstance(norm, nn.BatchNorm2d) and conv.bias is not None
+        assert norm.running_mean is not None and norm.running_var is not None
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        conv.bias.sub_(norm.running_mean).mul_(scale).add_(norm.bias)
+        conv.weight.mul_(scale[:, None, None] if conv.transposed else scale[:, None, None, None])
+        conv.weight.data = conv.weight.contiguous(memory_format=torch.channels_last)
+        self.norm = nn.Identity()
 
 
 def _conv3(inputs: int, outputs: int) -> ConvNorm:
@@ -155,6 +160,4 @@ class Separator(nn.Module):
         for module in list(self.modules()):
             if isinstance(module, ConvNorm):
                 module.fold()
-                weight = module.conv.weight
-                weight.data = weight.data.contiguous(memory_format=torch.channels_last)
         return self.requires_grad_(False)

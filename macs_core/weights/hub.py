@@ -33,12 +33,12 @@ class RemoteFile:
 def list_files(repository: str) -> dict[PurePosixPath, RemoteFile]:
     with _reaching(repository):
         entries = list(HfApi().list_repo_tree(repository, recursive=True))
-    files = (
-        RemoteFile(repository, PurePosixPath(e.path), e.size, e.blob_id, e.lfs and e.lfs.sha256)
-        for e in entries
-        if isinstance(e, RepoFile)
-    )
-    return {file.path: file for file in files}
+    files = {}
+    for entry in entries:
+        if isinstance(entry, RepoFile):
+            path, sha256 = PurePosixPath(entry.path), entry.lfs.sha256 if entry.lfs else None
+            files[path] = RemoteFile(repository, path, entry.size, entry.blob_id, sha256)
+    return files
 
 
 def cached_file(repository: str, name: str) -> Path:

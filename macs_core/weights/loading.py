@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..models.adapter import Adapter, AdapterConfig
 from ..models.clap import ClapAudio, ClapConfig, ClapText
+from ..models.cpu import use_pointwise_linears
 from ..models.logmel import LogMel, LogMelConfig
 from ..models.separator import Separator, SeparatorConfig
 from .bounds import check_config
@@ -72,15 +73,20 @@ def build_tower(stored: Stored, side: str) -> nn.Module:
     state = tower.state_dict()
     if learned := [key for key in missing if state[key].is_floating_point()]:
         raise KeyError(learned[0])
+    use_pointwise_linears(tower)
     return tower.eval().requires_grad_(False)
 
 
 class _EmptyWeights(torch.overrides.TorchFunctionMode):
-    """Layers allocate their weights with `torch.empty`. Give them no memory to initialise."""
+    """Layers allocate weights with `torch.empty`. Give them no memory and no random values."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        return func(*args, **({**kwargs, "device": "meta"} if func is torch.empty else kwargs))
+        if func is torch.empty:
+            return func(*args, **{**kwargs, "device": "meta"})
+        if func is nn.init.normal_:  # on the meta device, it would import torch's compiler
+            return kwargs["tensor"]
+        return func(*args, **kwargs)
 
 
 def _assemble(build: Callable[[], ModuleT], tensors: Mapping[str, Tensor]) -> ModuleT:

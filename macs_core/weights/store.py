@@ -86,7 +86,8 @@ def read(path: Path, kind: str, prefixes: tuple[str, ...] = ("",)) -> Stored:
                 f"up to {FORMAT_VERSION}. Update ComfyUI-MACS."
             )
         names = file.keys()
-        tensors = {key: file.get_tensor(key) for key in names if key.startswith(prefixes)}
+        # Copies: a mapped file cannot be replaced on Windows, and crashes its reader if it shrinks.
+        tensors = {key: file.get_tensor(key).clone() for key in names if key.startswith(prefixes)}
         return Stored(kind, dict(json.loads(metadata["config"])), tensors)
 
 

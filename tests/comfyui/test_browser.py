@@ -85,7 +85,7 @@ def test_upload_and_run(page, server, storm, tmp_path):
     with page.expect_response("**/upload/image"):
         chooser.value.set_files(shutil.copy(storm, tmp_path / "orage é.ogg"))
     page.wait_for_function(
-        "[...document.querySelectorAll('audio')].some(x => x.src.includes('orage') && x.duration > 7)"
+        "[...document.querySelectorAll('audio')].some(x => /orage/.test(x.src) && x.duration > 7)"
     )
     page.evaluate(
         """() => {

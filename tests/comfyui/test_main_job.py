@@ -1,6 +1,6 @@
 """A field recording becomes a 512 px picture at full model size, both ways.
 
-One step keeps it quick. `benchmarks/main_job.py` takes all 25.
+One step keeps it quick. The benchmarks take all 25.
 """
 
 import shutil

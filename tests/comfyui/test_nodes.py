@@ -167,7 +167,7 @@ def test_a_gpu_limit_points_to_the_cpu_option_which_works(call, loaded, monkeypa
         raise NotImplementedError("Output channels > 65536 not supported at the MPS device.")
 
     hook = loaded[0].module.entry.register_forward_pre_hook(limit)
-    with hook, pytest.raises(ValueError, match="Set device to cpu.*65536"):
+    with hook, pytest.raises(ValueError, match=r"Set device to cpu.*65536"):
         call("MACSSeparate", audio=audio(noise(1)), separator=loaded[0])
     with monkeypatch.context() as patch:
         patch.setattr(management, "get_torch_device", lambda: torch.device("mps"))

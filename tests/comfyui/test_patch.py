@@ -297,9 +297,9 @@ def test_a_half_precision_model(apply, dtype):
 
 
 def test_a_model_that_does_not_fit_is_named(apply, model):
-    with pytest.raises(ValueError, match="does not fit.*tokens of 64"):
+    with pytest.raises(ValueError, match=r"does not fit.*tokens of 64"):
         apply(checkpoints.comfy_model(checkpoints.TINY, context_dim=64))
     transformer = model.clone()
     transformer.add_object_patch("diffusion_model", torch.nn.Linear(1, 1))
-    with pytest.raises(ValueError, match="does not fit.*no UNet"):
+    with pytest.raises(ValueError, match=r"does not fit.*no UNet"):
         apply(transformer)

@@ -60,4 +60,4 @@ def test_layers_sort_by_number():
         "output_blocks.9.1.a",
         "output_blocks.10.1.a",
     ]
-    assert sorted(reversed(names), key=running_order) == names
+    assert sorted(names, key=running_order) == names

@@ -55,5 +55,5 @@ def test_an_adapter_refuses_what_it_was_not_trained_for(models, storm):
         macs.adapter.tokens(replace(embeddings, clap="another"))
     with pytest.raises(MACSError, match="takes 6 sources"):
         macs.adapter.tokens(replace(embeddings, sources=embeddings.sources[:, :4]))
-    with pytest.raises(MACSError, match="does not fit.*tokens of 48.*tokens of 1024"):
+    with pytest.raises(MACSError, match=r"does not fit.*tokens of 48.*tokens of 1024"):
         macs.adapter.check_fit([(width, 1024) for width in checkpoints.TINY.adapter[0]])

@@ -163,7 +163,7 @@ def test_a_file_full_of_holes_is_refused(tmp_path):
     data = bytearray(path.read_bytes())
     data[5_000:30_000] = b"\x7f" * 25_000
     path.write_bytes(data)
-    with pytest.raises(RecordingError, match="holes.m4a: damaged"):
+    with pytest.raises(RecordingError, match=r"holes.m4a: damaged"):
         Recording.from_file(path, 16_000)
 
 

@@ -49,7 +49,7 @@ def test_a_file_of_another_kind_is_named(models, tmp_path, kind):
 
 def test_a_newer_format_asks_for_an_update(tmp_path):
     save_file({}, tmp_path / "a", {"kind": "adapter", "format_version": "2", "config": "{}"})
-    with pytest.raises(WeightsError, match="format version 2.*Update"):
+    with pytest.raises(WeightsError, match=r"format version 2.*Update"):
         loading.load_adapter(tmp_path / "a")
 
 
@@ -85,7 +85,7 @@ def test_a_missing_tensor_is_refused(models, tmp_path, kind):
     tensors = dict(stored.tensors)
     del tensors[min(key for key in tensors if key.endswith("weight"))]
     Stored(kind, stored.config, tensors).save(tmp_path / "a")
-    with pytest.raises(WeightsError, match="damaged.*weight"):
+    with pytest.raises(WeightsError, match=r"damaged.*weight"):
         LOADERS[kind](tmp_path / "a")
 
 

@@ -110,7 +110,7 @@ def test_the_user_can_choose_the_window():
     assert torch.equal(mixture, sound.samples[56_000:184_000])
     assert str(window) == "take.wav: window 3.50 to 11.50 s of 30.00 s"
     assert choose(recording(noise(10)), WINDOW, 9)[1].start == 2
-    with pytest.raises(RecordingError, match="take.wav: window 21.00 .* is silent"):
+    with pytest.raises(RecordingError, match=r"take.wav: window 21.00 .* is silent"):
         choose(sound, WINDOW, 21)
-    with pytest.raises(RecordingError, match="lasts 30.00 s"):
+    with pytest.raises(RecordingError, match=r"lasts 30.00 s"):
         choose(sound, WINDOW, 31)

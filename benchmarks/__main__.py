@@ -1,0 +1,40 @@
+"""Compare figures within one run only, and run nothing else meanwhile."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import click
+
+from . import host, main_job, recordings
+from .bench import Bench
+
+BENCHMARKS = {
+    "main-job": main_job.run,
+    "recordings": recordings.run,
+    "start-up": host.start_up,
+    "patch": host.patch,
+}
+
+
+@click.command()
+@click.argument("originals", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("audio", nargs=2, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--only", type=click.Choice(list(BENCHMARKS)), multiple=True)
+@click.option("--keep", type=click.Path(path_type=Path), help="A folder to copy the pictures to.")
+def main(
+    originals: Path, audio: tuple[Path, Path], only: tuple[str, ...], keep: Path | None
+) -> None:
+    """Time the pack on the CPU. ORIGINALS holds the authors' .pt files. AUDIO is two recordings."""
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench.prepare(Path(folder), originals, audio)
+        for name in only or BENCHMARKS:
+            print(f"\n== {name}", flush=True)
+            BENCHMARKS[name](bench)
+        if keep:
+            shutil.copytree(bench.base / "output", keep, dirs_exist_ok=True)
+
+
+main()
