@@ -51,7 +51,8 @@ def test_every_workflow_runs_and_simple_equals_full(page, server):
     for path in WORKFLOWS:
         drop_workflow(page, path)
         inputs = {x["class_type"]: x["inputs"] for x in api_prompt(page).values()}
-        assert inputs["MACSLoadAudio"] == {"audio": "storm.ogg", "start": 0, "duration": 0}
+        loader = [inputs["MACSLoadAudio"][name] for name in ("audio", "start", "duration")]
+        assert loader == ["storm.ogg", 0, 0]
         sampler = [inputs["KSampler"][name] for name in ("steps", "cfg", "sampler_name")]
         assert sampler == [25, 7.5, "dpmpp_2m"]
         shrink(page)

@@ -22,7 +22,7 @@ def open_page(server):
         page = browser.new_page(viewport={"width": 1800, "height": 1000})
         page.set_default_timeout(120_000)
         page.errors = []
-        page.on("pageerror", lambda error: page.errors.append(str(error)))
+        page.on("pageerror", lambda error: page.errors.append(error.stack))
         page.goto(server.url)
         page.wait_for_function(
             "!!(window.app?.graph?.nodes.length && LiteGraph.registered_node_types.MACSApply)"

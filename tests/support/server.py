@@ -11,6 +11,7 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 from PIL import Image
@@ -24,6 +25,7 @@ def import_host(host, base):
     from comfy.cli_args import args
 
     args.cpu, args.base_directory = True, str(base)
+    import_module("utils")  # as main.py does, before `nodes` lets comfy/utils.py hide it
     import nodes
 
     assert asyncio.run(nodes.load_custom_node(str(ROOT)))
