@@ -49,7 +49,7 @@ class MACS:
     ) -> None:
         self.folder = ModelFolder(Path(models)) if models else ModelFolder(cache_folder(), True)
         self.device = choose_device(device)
-        self._adapter = adapter or ""
+        self._adapter = adapter
 
     @cached_property
     def separator(self) -> Separator:
@@ -67,7 +67,10 @@ class MACS:
     @cached_property
     def adapter_path(self) -> Path:
         """Asks for all three files together, so that one download states the whole size."""
-        return self.folder.require([names.SEPARATOR, names.CLAP], self._adapter)[-1]
+        name = self._adapter or self.folder.default_adapter()
+        return self.folder.require([names.SEPARATOR, names.CLAP], name, or_any=not self._adapter)[
+            -1
+        ]
 
     @cached_property
     def adapter(self) -> Adapter:

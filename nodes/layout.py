@@ -9,6 +9,8 @@ from torch import Tensor
 
 from ..macs_core.errors import MACSError
 
+Box = tuple[float, float, float, float]  # top, bottom, left and right, from 0 to 1
+
 _RUN = "macs_run"
 # `cond_or_uncond` only counts positions in a call. DualCFGGuider puts its negative at 0, and
 # self-attention guidance calls with the negative alone, so the guider's own names decide.
@@ -46,7 +48,7 @@ class Layout:
     """A call is a number of equal chunks, one per prompt. Each holds the same latents."""
 
     negative: list[bool]  # per chunk
-    boxes: list[tuple[float, float, float, float]]  # per chunk: top, bottom, left, right, 0 to 1
+    boxes: list[Box | None]  # per chunk; None for a tile whose place is unknown
     items: Sequence[int]  # which latents of the whole batch a chunk holds
     batch: int  # the size of the whole batch
     known: bool  # False if a sampler sliced the batch and did not say how
@@ -92,11 +94,9 @@ def _sliding_window(options: Mapping[str, Any], batch: int) -> list[int]:
     return list(options.get("ad_params", {}).get("sub_idxs") or [])
 
 
-def _box(
-    area: Sequence[int] | None, part: Sequence[int], whole: Sequence[int]
-) -> tuple[float, float, float, float]:
+def _box(area: Sequence[int] | None, part: Sequence[int], whole: Sequence[int]) -> Box | None:
     if area is None:
-        return 0.0, 1.0, 0.0, 1.0
+        return (0.0, 1.0, 0.0, 1.0) if tuple(part[2:]) == tuple(whole[2:]) else None
     top, left = area[len(area) // 2 :][:2]  # an area lists its sizes, then its offsets
     height, width = whole[2:]
     return top / height, (top + part[2]) / height, left / width, (left + part[3]) / width

@@ -33,7 +33,7 @@ class MACSLoadAudio(io.ComfyNode):
             inputs=[
                 io.Combo.Input(
                     "audio",
-                    options=[name for name, p in files.items() if p.suffix.lower() in _SUFFIXES],
+                    options=[name for name, path in files.items() if _is_recording(path)],
                     upload=io.UploadType.audio,
                     tooltip="A file in ComfyUI's input folder or its subfolders. Uploads stop at "
                     "100 MB: copy a larger file there, then press R.",
@@ -72,6 +72,10 @@ class MACSLoadAudio(io.ComfyNode):
         return io.NodeOutput({"waveform": waveform[None], "sample_rate": rate, "name": path.name})
 
 
+def _is_recording(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES and not path.is_symlink()
+
+
 def _resolve(audio: str) -> Path:
     """The file that a workflow names. It must be in the input, output or temp folder."""
     name, folder = folder_paths.annotated_filepath(str(audio))
@@ -86,5 +90,6 @@ def _resolve(audio: str) -> Path:
     except (OSError, ValueError):
         pass
     raise RecordingError(
-        f"{audio!r} is not a file in ComfyUI's {root.name} folder. Choose or upload a recording."
+        f"{audio!r} is not a file in ComfyUI's {root.name} folder, or is a link that leads "
+        "out of it. Choose or upload a recording."
     )

@@ -47,7 +47,7 @@ def file_choices(published: str) -> list[str]:
 
 def adapter_choices() -> tuple[list[str], str]:
     """The published adapters, downloaded or not, then the user's own; and the default."""
-    here = model_folder().adapter_names()
+    here = [names.usual_spelling(name) for name in model_folder().adapter_names()]
     return list(dict.fromkeys([*names.PUBLISHED_ADAPTERS, *here])), names.default_adapter(here)
 
 
@@ -60,7 +60,8 @@ def load_models(
     adapter: str, device: str, separator: str = names.SEPARATOR, clap: str = names.CLAP
 ) -> tuple[Managed[Separator], Managed[ClapAudio], Managed[Adapter]]:
     """Names are only ever looked up in the folders' listing, so none can lead outside them."""
-    paths = model_folder().require([separator, clap], adapter, host.progress())
+    folder = model_folder()
+    paths = folder.require([separator, clap], adapter or folder.default_adapter(), host.progress())
     return (
         _load(loading.load_separator, host.stamp(paths[0]), device),
         _load(loading.load_clap, host.stamp(paths[1]), device),

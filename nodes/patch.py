@@ -19,7 +19,7 @@ from torch import Tensor
 
 from ..macs_core.errors import MACSError
 from ..macs_core.models.attention import Condition, audio_attention
-from .layout import Layout, describe_run
+from .layout import Box, Layout, describe_run
 
 Block = tuple[str, int, int]
 Attention = Callable[[Tensor, Tensor, Tensor, dict[str, Any]], Tensor]
@@ -74,7 +74,7 @@ def patch_model(
 class _AudioPatch:
     blocks: Sequence[Block]
     condition: Condition
-    sigmas: tuple[float, float] | None  # the lowest and highest at which it acts; None for all
+    sigmas: tuple[float, float] | None  # it acts above the first, up to the second; None for all
     mask: Tensor | None  # [N, H, W]
 
     def __call__(
@@ -88,7 +88,7 @@ class _AudioPatch:
         options: dict[str, Any],
         **kwargs: Any,
     ) -> Tensor:
-        if not self.sigmas or self.sigmas[0] <= float(options["sigmas"].max()) <= self.sigmas[1]:
+        if not self.sigmas or self.sigmas[0] < float(options["sigmas"].max()) <= self.sigmas[1]:
             options = self._bind(x, options)
         return executor(x, timesteps, context, y, control, options, **kwargs)
 
@@ -137,12 +137,15 @@ def _mask_rows(mask: Tensor, layout: Layout, size: tuple[int, int]) -> Tensor:
     """`mask` [N, H, W] at each row's queries, which form a grid of `size`: [R, Q, 1]."""
     height, width = mask.shape[1:]
     numbers = [item % len(mask) for item in layout.items]
-    chunks = {}
-    for top, bottom, left, right in set(layout.boxes):
+    chunks: dict[Box | None, Tensor] = {}
+    for box in set(layout.boxes):
+        if box is None:
+            raise MACSError("This sampler cuts the picture into tiles, which a mask cannot follow.")
+        top, bottom, left, right = box
         rows = slice(math.floor(top * height), math.ceil(bottom * height))
         columns = slice(math.floor(left * width), math.ceil(right * width))
         pooled = {
             n: F.adaptive_avg_pool2d(mask[n, None, rows, columns], size) for n in set(numbers)
         }
-        chunks[top, bottom, left, right] = torch.cat([pooled[number] for number in numbers])
+        chunks[box] = torch.cat([pooled[number] for number in numbers])
     return torch.cat([chunks[box] for box in layout.boxes]).flatten(1)[..., None]

@@ -1,7 +1,5 @@
 """Reads the sound of any audio or video file with PyAV, a block at a time."""
 
-import itertools
-import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,12 +12,7 @@ import numpy as np
 from ..errors import RecordingError
 from ..progress import Progress, no_progress
 from . import limits
-
-log = logging.getLogger(__name__)
-
-BLOCK = 2**16  # samples per channel
-# Cut-off endings and tags between joined files cost a packet or two. More is real damage.
-_BAD_PACKETS, _BAD_SHARE = 3, 0.01
+from .frames import float_frames
 
 
 class Block(NamedTuple):
@@ -40,7 +33,7 @@ def read_blocks(
             _check_true_duration(path, start)
 
         position = rate = 0
-        for frame in _as_float(_frames(container, track, path.name), path.name):
+        for frame in float_frames(container, track, path.name):
             rate = frame.sample_rate
             first = round(start * rate)
             last = first + max(round(duration * rate), 1) if duration else None
@@ -102,37 +95,3 @@ def _check_true_duration(path: Path, start: float) -> None:
         for packet in container.demux(track):
             seconds += (packet.duration or 0) * float(track.time_base or 0)
             limits.check_duration(path.name, seconds)
-
-
-def _frames(
-    container: av.container.InputContainer, track: av.AudioStream, name: str
-) -> Iterator[av.AudioFrame]:
-    good = bad = 0
-    for packet in container.demux(track):
-        try:
-            frames = track.decode(packet)
-        except av.FFmpegError:
-            bad += 1
-        else:
-            good += len(frames)
-            yield from frames
-    if bad and (not good or bad > max(_BAD_PACKETS, _BAD_SHARE * good)):
-        raise RecordingError(
-            f"{name}: damaged or incomplete; {bad} of {good + bad} packets cannot be decoded."
-        )
-    if bad:
-        log.warning("%s: skipped %d of %d packets as undecodable.", name, bad, good + bad)
-
-
-def _as_float(frames: Iterator[av.AudioFrame], name: str) -> Iterator[av.AudioFrame]:
-    """Interleaved float frames in the first frame's rate and layout, which joined files change."""
-    target = None
-    for (rate, _, _), run in itertools.groupby(
-        frames, lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name)
-    ):
-        first = next(run)
-        limits.check_format(name, rate, first.layout.nb_channels)
-        target = target or (first.layout, rate)
-        converter = av.AudioResampler("flt", *target, frame_size=BLOCK)
-        for frame in itertools.chain([first], run, [None]):
-            yield from converter.resample(frame)

@@ -12,7 +12,8 @@ from torch import Tensor
 from ..errors import RecordingError
 from ..progress import Progress, no_progress
 from . import limits
-from .decode import BLOCK, Block, read_blocks
+from .decode import Block, read_blocks
+from .frames import BLOCK
 
 # Unrelated channels sum to their total power. A sum this far below it has cancelled (-10 dB).
 _CANCELLED = 0.1

@@ -21,10 +21,15 @@ from .batch import Result, run
 @options.as_json
 def download(models: Path | None, adapters: tuple[str, ...], as_json: bool) -> None:
     """Download the published weights and convert them."""
+    from ..weights.store import read
+
     folder = ModelFolder(models or cache_folder(), online=True)
 
-    def work(adapter: str) -> Result:
-        paths = folder.require([names.SEPARATOR, names.CLAP], adapter if adapters else "")
+    def work(name: str) -> Result:
+        adapter = name if adapters and name else names.PUBLISHED_ADAPTERS[0]
+        paths = folder.require([names.SEPARATOR, names.CLAP], adapter, or_any=not adapters)
+        for path, kind in zip(paths, ("separator", "clap", "adapter"), strict=True):
+            read(path, kind, prefixes=())  # files that were already there may be damaged
         return {"outputs": [str(path) for path in [*paths, folder.tokenizer()]]}
 
     run(adapters or [names.REPOSITORY], work, as_json)

@@ -1,6 +1,6 @@
-"""Loads Stable Diffusion 1.x from the hub, a diffusers folder or a single file, with LoRAs."""
+"""Loads Stable Diffusion 1.x from the hub, a diffusers folder or a single file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,18 @@ from diffusers import (
     StableDiffusionPipeline,
     UNet2DConditionModel,
 )
-from transformers import CLIPTextModel, CLIPTokenizer
+from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 from ..errors import WeightsError
 from ..models.adapter import Adapter
 from ..models.attention import running_order
-from ..weights.foreign import SUFFIXES, ignoring_leftovers, read_tensors
+from ..weights.foreign import SUFFIXES, read_tensors
 from ..weights.store import under
+from . import defaults
 from .attach import layer_shapes
 
+# Empty tensors by which trainers mark a single file's noise schedule.
+_MARKS = {"v_pred": ("prediction_type", "v_prediction"), "ztsnr": ("rescale_betas_zero_snr", True)}
 _NOISE_SCHEDULE = (
     "num_train_timesteps",
     "beta_start",
@@ -38,83 +41,100 @@ def load_checkpoint(
     """A `StableDiffusionPipeline` that `adapter` fits, with the authors' sampler.
 
     A single file has no configs or tokenizer. They come from the diffusers folder or repository
-    `config` or, by default, from the repository that diffusers picks.
+    `config`, by default Stable Diffusion 1.4's.
     """
     path = Path(source)
     if path.is_file():
-        pipe = _from_file(path, adapter, dtype, config)
+        parts = _from_file(path, adapter, dtype, str(config or defaults.CHECKPOINT))
     elif not path.is_dir() and (path.suffix.lower() in SUFFIXES or len(path.parts) != 2):
         raise WeightsError(f"The checkpoint {source} does not exist.")
     else:
-        pipe = _from_folder(str(source), adapter, dtype)
-    if pipe.unet.config.in_channels != pipe.vae.config.latent_channels:
-        raise WeightsError(f"{source} is an inpainting or editing model, which needs a picture.")
-    # Only the noise schedule is the model's. Other settings would change the paper's sampler.
-    schedule = {key: x for key, x in pipe.scheduler.config.items() if key in _NOISE_SCHEDULE}
-    pipe.scheduler = DPMSolverMultistepScheduler(**schedule)
-    return pipe
+        parts = _from_folder(path, adapter, dtype)
+    return StableDiffusionPipeline(
+        **parts, safety_checker=None, feature_extractor=None, requires_safety_checker=False
+    )
 
 
-def load_loras(pipe: Any, loras: Sequence[tuple[str | Path, float]]) -> None:
-    """Merge LoRA files, each at its strength, into the weights, where they cost no time."""
-    for file, strength in loras:
-        if not Path(file).is_file():
-            raise WeightsError(f"The LoRA {file} does not exist.")
-        with _loading(f"{file} as a LoRA for this model"):
-            pipe.load_lora_weights(read_tensors(Path(file)))
-            if not pipe.get_list_adapters():
-                raise ValueError("none of its weights belongs to a layer of the model")
-            pipe.fuse_lora(lora_scale=strength)
-            pipe.unload_lora_weights()
-
-
-def _from_file(path: Path, adapter: Adapter, dtype: torch.dtype, config: str | Path | None) -> Any:
-    unet = under(read_tensors(path), "model.diffusion_model.")
+def _from_file(path: Path, adapter: Adapter, dtype: torch.dtype, config: str) -> dict[str, Any]:
+    state = read_tensors(path)
+    unet = under(state, "model.diffusion_model.")
     if not unet:
         raise WeightsError(f"{path} is not a single-file Stable Diffusion checkpoint.")
     keys = sorted((key for key in unet if key.endswith(".attn2.to_k.weight")), key=running_order)
     adapter.check_fit([unet[key].shape for key in keys])
+    text = {
+        "text_model." + key.removeprefix("text_model."): tensor
+        for key, tensor in under(state, "cond_stage_model.transformer.").items()
+        if not key.endswith("position_ids")
+    }
+    for name, part in {"VAE": under(state, "first_stage_model."), "text encoder": text}.items():
+        if not part:
+            raise WeightsError(f"{path} has no {name}. Use a checkpoint that has it built in.")
+
     advice = (
-        "A single file needs configs and a tokenizer from the hub, once. Offline, name a diffusers "
-        "folder that has them with --checkpoint-config."
+        "A single file takes its configs and tokenizer from the hub, once. Offline, name a "
+        "diffusers folder that has them with --checkpoint-config."
     )
-    with _loading(str(path), advice), ignoring_leftovers():
-        return StableDiffusionPipeline.from_single_file(
-            str(path),
-            config=config and str(config),
-            torch_dtype=dtype,
-            safety_checker=None,
-            feature_extractor=None,
-            requires_safety_checker=False,
+    marks = {key: value for mark, (key, value) in _MARKS.items() if mark in state}
+    with loading(f"configs from {config}", advice):
+        parts = _weightless_parts(config, **marks)
+        text_config = CLIPTextConfig.from_pretrained(config, subfolder="text_encoder")
+    with loading(str(path)):
+        _check_channels(path, unet["input_blocks.0.0.weight"].shape[1], len(unet["out.2.weight"]))
+        for name, model in {"unet": UNet2DConditionModel, "vae": AutoencoderKL}.items():
+            parts[name] = model.from_single_file(
+                dict(state), config=config, subfolder=name, torch_dtype=dtype
+            )
+        parts["text_encoder"], report = CLIPTextModel.from_pretrained(
+            None, config=text_config, state_dict=text, torch_dtype=dtype, output_loading_info=True
         )
+        if report["missing_keys"]:
+            raise ValueError(f"its text encoder lacks {min(report['missing_keys'])}")
+    return parts
 
 
-def _from_folder(source: str, adapter: Adapter, dtype: torch.dtype) -> Any:
+def _from_folder(path: Path, adapter: Adapter, dtype: torch.dtype) -> dict[str, Any]:
+    source = path.as_posix()
+
     def load(model_class: Any, part: str) -> Any:
-        weights = [p.name for p in Path(source, part).glob("*") if p.suffix in SUFFIXES]
+        weights = [file.name for file in (path / part).glob("*") if file.suffix in SUFFIXES]
         variant = "fp16" if weights and all(".fp16." in name for name in weights) else None
         return model_class.from_pretrained(
             source, subfolder=part, torch_dtype=dtype, variant=variant
         )
 
-    advice = "Offline, name a diffusers folder or a single file with --checkpoint."
-    with _loading(f"the checkpoint {source}", advice):
+    what = f"{source} as a diffusers folder"
+    if not path.is_dir():
+        what = f"{source}, which is no folder here, from the hub"
+    with loading(what, "--checkpoint takes a hub repository, a diffusers folder or a single file."):
         unet = load(UNet2DConditionModel, "unet")
         adapter.check_fit(layer_shapes(unet))
-        return StableDiffusionPipeline(
-            unet=unet,
-            vae=load(AutoencoderKL, "vae"),
-            text_encoder=load(CLIPTextModel, "text_encoder"),
-            tokenizer=CLIPTokenizer.from_pretrained(source, subfolder="tokenizer"),
-            scheduler=DPMSolverMultistepScheduler.from_pretrained(source, subfolder="scheduler"),
-            safety_checker=None,
-            feature_extractor=None,
-            requires_safety_checker=False,
-        )
+        _check_channels(path, unet.config.in_channels, unet.config.out_channels)
+        return _weightless_parts(source) | {
+            "unet": unet,
+            "vae": load(AutoencoderKL, "vae"),
+            "text_encoder": load(CLIPTextModel, "text_encoder"),
+        }
+
+
+def _weightless_parts(source: str, **marks: Any) -> dict[str, Any]:
+    stored = DPMSolverMultistepScheduler.load_config(source, subfolder="scheduler")
+    # Only the noise schedule is the model's. Other settings would change the paper's sampler.
+    schedule = {key: value for key, value in stored.items() if key in _NOISE_SCHEDULE}
+    return {
+        "scheduler": DPMSolverMultistepScheduler(**schedule | marks, steps_offset=1),
+        "tokenizer": CLIPTokenizer.from_pretrained(source, subfolder="tokenizer"),
+    }
+
+
+def _check_channels(path: Path, inputs: int, outputs: int) -> None:
+    if inputs != outputs:
+        raise WeightsError(f"{path} is an inpainting or editing model, which needs a picture.")
 
 
 @contextmanager
-def _loading(what: str, advice: str = "") -> Iterator[None]:
+def loading(what: str, advice: str = "") -> Iterator[None]:
+    """Turn any failure to load `what` into a message."""
     try:
         yield
     except WeightsError:

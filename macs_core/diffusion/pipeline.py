@@ -14,7 +14,8 @@ from ..models.cpu import use_pointwise_linears
 from ..progress import Progress, no_progress
 from . import defaults
 from .attach import hearing
-from .checkpoint import load_checkpoint, load_loras
+from .checkpoint import load_checkpoint
+from .lora import load_loras
 
 
 class MACSPipeline:

@@ -48,18 +48,22 @@ class ModelFolder:
         theirs = names.their_adapters(self.files().values())
         return ours + [name for name in theirs if not names.match(name, ours)]
 
+    def default_adapter(self) -> str:
+        return names.default_adapter(self.adapter_names())
+
     def require(
-        self, files: Sequence[str], adapter: str | None = None, progress: Progress = no_progress
+        self,
+        files: Sequence[str],
+        adapter: str | None = None,
+        progress: Progress = no_progress,
+        or_any: bool = False,
     ) -> list[Path]:
         """The paths of `files` and then of `adapter`, installing those that are missing.
 
-        `adapter` is a name, "" for the default one, or None if none is needed.
+        With `or_any`, another published adapter serves if `adapter` is not published.
         """
-        any_adapter = adapter == ""
-        if any_adapter:
-            adapter = names.default_adapter(self.adapter_names())
         if None in self._find(files, adapter):
-            adapter = self._install(files, adapter, any_adapter, progress)
+            adapter = self._install(files, adapter, or_any, progress)
         return [path for path in self._find(files, adapter) if path]
 
     def tokenizer(self) -> Path:
@@ -73,28 +77,27 @@ class ModelFolder:
     def _find(self, files: Sequence[str], adapter: str | None) -> list[Path | None]:
         here = self.files()
         found = [here.get(name) for name in files]
-        if adapter is not None:
+        if adapter:
             adapters = self.adapters()
-            folded = {name.casefold(): path for name, path in adapters.items()}
-            found.append(adapters.get(adapter) or folded.get(adapter.casefold()))
+            found.append(adapters.get(names.match(adapter, adapters) or ""))
         return found
 
     def _install(
-        self, files: Sequence[str], adapter: str | None, any_adapter: bool, progress: Progress
+        self, files: Sequence[str], adapter: str | None, or_any: bool, progress: Progress
     ) -> str | None:
         """Install what is missing, and return the adapter's name."""
         from . import hub, published
 
         job = self._plan(files, adapter, progress)
         if not (job.complete or self.online):
-            option = f' --adapter "{job.adapter}"' if job.adapter and not any_adapter else ""
+            option = f' --adapter "{job.adapter}"' if job.adapter and not or_any else ""
             command = f'`macs download --models "{self.path}"{option}` fetches published weights.'
             raise self._missing(job, command)
         with published.locked(self.path, progress):
             job = self._plan(files, adapter, progress)  # another process may have been first
             try:
                 if not job.complete:
-                    job.use_hub(any_adapter)
+                    job.use_hub(or_any, self.adapters())
                 job.run(self.files().get(names.SEPARATOR))
             except hub.HubError as error:
                 raise self._missing(job, str(error)) from error
@@ -109,7 +112,9 @@ class ModelFolder:
         missing = [name for name in files if name not in here]
         if unknown := set(missing) - {names.SEPARATOR, names.CLAP}:
             raise WeightsError(f"{self.path} has no {' or '.join(sorted(unknown))}.")
-        wanted = adapter if None in self._find([], adapter) else None
+        wanted = (
+            names.usual_spelling(adapter) if adapter and None in self._find([], adapter) else None
+        )
         job = Installation(self.path, missing, wanted, progress)
         job.use_local(list(here.values()))
         return job

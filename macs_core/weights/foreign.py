@@ -3,10 +3,10 @@
 import pickle
 import zipfile
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
@@ -29,6 +29,8 @@ _LEFTOVERS = (
 
 
 class _Leftover:
+    """Stands in for each of them, so that `weights_only` loading passes and runs nothing."""
+
     def __init__(self, *args: Any) -> None:
         pass
 
@@ -36,18 +38,22 @@ class _Leftover:
         pass
 
 
-def ignoring_leftovers() -> AbstractContextManager[Any]:
-    """Let `weights_only` loading pass known leftovers. Each becomes an empty object."""
-    return torch.serialization.safe_globals([(_Leftover, name) for name in _LEFTOVERS])
+_ALLOWED: list[Any] = [
+    *((_Leftover, name) for name in _LEFTOVERS),
+    # ComfyUI allows the real numpy.dtype for the whole process. Its results must then pass too.
+    *((type(np.dtype(code)), f"numeric dtype {code}") for code in "?bBhHiIlLqQefd"),
+]
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     """A checkpoint's tensors, mapped so that only those used are ever read from the disk."""
+    if not path.stat().st_size:
+        raise WeightsError(f"{path} is empty (0 bytes).")
     with blaming(path, "is damaged, incomplete or not a checkpoint"):
         if path.suffix.lower() == ".safetensors":
             return load_file(path)
         try:
-            with ignoring_leftovers():
+            with torch.serialization.safe_globals(_ALLOWED):
                 mmap = zipfile.is_zipfile(path)  # files from before torch 1.6 cannot be mapped
                 content = torch.load(path, "cpu", weights_only=True, mmap=mmap)
         except (pickle.UnpicklingError, EOFError) as error:

@@ -135,7 +135,11 @@ def _install(
 ) -> list[Path]:
     """Write all of `converted` or, if that would replace other weights unasked, none of it."""
     targets = {folder / name: stored for name, stored in converted.items()}
-    changed = {path: stored for path, stored in targets.items() if not _holds(path, stored)}
+    changed = {
+        path: stored
+        for path, stored in targets.items()
+        if not _holds(path, stored, exactly=overwrite and path not in written)
+    }
     for path in changed:
         if path in written:
             raise WeightsError(
@@ -158,8 +162,11 @@ def _install(
     return list(targets)
 
 
-def _holds(path: Path, stored: Stored) -> bool:
+def _holds(path: Path, stored: Stored, exactly: bool) -> bool:
+    """Whether `path` has these tensors and, if `exactly`, names the same CLAP."""
     try:
-        return read(path, stored.kind).same_tensors(stored)
+        present = read(path, stored.kind)
     except WeightsError:
         return False
+    same_clap = present.config.get("clap") == stored.config.get("clap")
+    return (same_clap or not exactly) and present.same_tensors(stored)

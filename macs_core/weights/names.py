@@ -1,7 +1,7 @@
 """File names: ours in a models folder, and those that the authors' scripts write."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import PurePath
 from typing import TypeVar
 
@@ -74,18 +74,30 @@ def pair(mlps: list[PathT], unets: list[PathT]) -> list[tuple[PathT, PathT]]:
 
 
 def match(wanted: str, names: Iterable[str]) -> str | None:
-    """`wanted` among `names`, in any case, or the only name that extends it, as LLP-multi does."""
-    folded = {name.casefold(): name for name in names}
-    key = wanted.casefold()
-    longer = [name for low, name in folded.items() if re.match(re.escape(key) + "[-_ ]", low)]
-    return folded.get(key) or (longer[0] if len(longer) == 1 else None)
+    """`wanted` among `names`: exactly, or else in another case or under the paper's name for it."""
+    alike = [name for name in names if _fold(name) == _fold(wanted)]
+    return wanted if wanted in alike else next(iter(alike), None)
+
+
+def match_published(wanted: str, names: Collection[str]) -> str | None:
+    """As `match`, or the only name that extends `wanted`. Not for a user's own variants."""
+    longer = [name for name in names if re.match(re.escape(wanted) + "[-_ ]", name, re.IGNORECASE)]
+    return match(wanted, names) or (longer[0] if len(longer) == 1 else None)
+
+
+def usual_spelling(name: str) -> str:
+    return match(name, PUBLISHED_ADAPTERS) or name
 
 
 def default_adapter(names: Iterable[str]) -> str:
     """The broadest published adapter among `names`, or else the first of them."""
     ordered = sorted(names, key=str.casefold)
-    published = [name for wanted in PUBLISHED_ADAPTERS if (name := match(wanted, ordered))]
+    published = [name for name in PUBLISHED_ADAPTERS if match(name, ordered)]
     return [*published, *ordered, PUBLISHED_ADAPTERS[0]][0]
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"^(llp)[-_ ]?multi$|^(audioset)[-_ ]?eval$", r"\1\2", name.casefold())
 
 
 def _theirs(paths: Iterable[PathT]) -> list[PathT]:

@@ -1,7 +1,7 @@
 """Installs the authors' published weights, from the hub or from files that the user fetched."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -58,8 +58,8 @@ class Installation:
         if self.adapter and (name := names.match(self.adapter, pairs)):
             self.pair = pairs[name]
 
-    def use_hub(self, any_adapter: bool) -> None:
-        """With `any_adapter`, another stands in if the missing adapter is not published."""
+    def use_hub(self, or_any: bool, installed: Collection[str]) -> None:
+        """With `or_any`, another adapter stands in if the missing one is not published."""
         remote = hub.list_files(REPOSITORY)
         if self.base_files and not self.separator:
             if not (separators := names.their_separators(remote)):
@@ -67,9 +67,11 @@ class Installation:
             self.separator = remote[separators[0]]
         if self.adapter and not self.pair:
             pairs = names.their_adapters(remote)
-            if any_adapter and not names.match(self.adapter, pairs):
+            if or_any and not names.match_published(self.adapter, pairs):
                 self.adapter = names.default_adapter(pairs)
-            if not (name := names.match(self.adapter, pairs)):
+                if names.match(self.adapter, installed):
+                    return
+            if not (name := names.match_published(self.adapter, pairs)):
                 wanted = f"{self.adapter}_mlp.pt with {self.adapter}_unet.pt"
                 raise self._not_published(wanted, list(remote))
             self.pair = remote[pairs[name][0]], remote[pairs[name][1]]

@@ -50,7 +50,7 @@ class Stored:
 
 
 @contextmanager
-def blaming(path: Path, problem: str = "is damaged") -> Iterator[None]:
+def blaming(path: Path, problem: str = "is damaged", remedy: str = "") -> Iterator[None]:
     """Report the ways in which a file's content can break the code that reads it."""
     try:
         yield
@@ -58,15 +58,16 @@ def blaming(path: Path, problem: str = "is damaged") -> Iterator[None]:
         raise
     except Exception as error:
         cause = f"missing {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-        raise WeightsError(f"{path} {problem} ({cause[:300]}).") from error
+        raise WeightsError(f"{path} {problem} ({cause[:300]}). {remedy}".strip()) from error
 
 
 def read(path: Path, kind: str, prefixes: tuple[str, ...] = ("",)) -> Stored:
     """Open a file of `kind`, with those of its tensors whose names start with one of `prefixes`."""
     if not path.is_file():
         raise WeightsError(f"{path} does not exist.")
+    remedy = "Move it away, then download or import it again."
     with (
-        blaming(path, "is damaged, incomplete or not a safetensors file"),
+        blaming(path, "is damaged, incomplete or not a safetensors file", remedy),
         safe_open(path, "pt") as file,
     ):
         metadata = file.metadata() or {}

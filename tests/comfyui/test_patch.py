@@ -215,18 +215,21 @@ def test_the_dual_guider_orders_its_passes_differently(model, apply):
 def test_sliding_windows_keep_each_frame_with_its_recording(model, apply, hear):
     import comfy.context_windows as windows
 
-    def sliding(model):
+    def sliding(model, dim=0):
         model = model.clone()
         model.model_options["context_handler"] = windows.IndexListContextHandler(
             windows.get_matching_context_schedule("standard_static"),
             windows.get_matching_fuse_method("pyramid"),
             context_length=3,
             context_overlap=1,
+            dim=dim,
         )
         return model
 
     for patched in (apply(model), apply(model, hear(*(tone(200 * n, 1) for n in range(1, 6))))):
         assert same(sample(sliding(patched), 5), sample(patched, 5))
+    with pytest.raises(ValueError, match="which a mask cannot follow"):
+        sample(sliding(apply(model, mask=torch.ones(8, 8)), dim=3))
 
 
 def test_animatediffs_windows_are_followed_and_unknown_ones_refused(model, apply, hear, hiss):
@@ -256,6 +259,8 @@ def test_start_and_end_choose_the_steps(model, apply, audio_terms):
         audio_terms.clear()
         sample(apply(model, start=start, end=end), steps=4)
         assert len(audio_terms) == 16 * steps
+    relay = apply(apply(model, end=0.5), start=0.5)
+    assert torch.equal(sample(relay, steps=3), sample(apply(model), steps=3))
     with pytest.raises(ValueError, match="must not come after"):
         apply(model, start=0.8, end=0.2)
 

@@ -10,9 +10,10 @@ import pytest
 import soundfile
 import torch
 from PIL import Image
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
-from support import obtain
+from macs_core import MACS, MACSError, MACSPipeline
+from support import checkpoints, obtain
 from support.server import Refused, node, serve, simple_prompt
 from support.sounds import noise, tone
 
@@ -67,7 +68,7 @@ def test_a_lightning_ckpt_takes_its_configs_from_the_hub(
             patch.setitem(sys.modules, name, type(sys)(name))
         sys.modules[module].ModelCheckpoint = callback
         torch.save({"state_dict": state, "callbacks": {callback: {}}}, large_folder / "sd.ckpt")
-    hub.repositories["stable-diffusion-v1-5/stable-diffusion-v1-5"] = {
+    hub.repositories["CompVis/stable-diffusion-v1-4"] = {
         path.relative_to(stock / "diffusers").as_posix(): path.read_bytes()
         for path in (stock / "diffusers").rglob("*")
         if path.suffix in (".json", ".txt")
@@ -76,6 +77,29 @@ def test_a_lightning_ckpt_takes_its_configs_from_the_hub(
     command = [sys.executable, "-m", "macs_core", "generate", storm, *options, "--steps", "1"]
     output = subprocess.check_output([*command, "-o", large_folder, "--json"])
     assert Image.open(json.loads(output)["outputs"][0]).size == (64, 64)
+
+
+def test_single_files_as_users_have_them(comfy_nodes, models, tiny_checkpoint, tmp_path):
+    path = tmp_path / "Model.SAFETENSORS"
+    state = load_file(checkpoints.write_single_file(path, tiny_checkpoint, checkpoints.TINY))
+
+    def load(state):
+        save_file(state, tmp_path / "next")
+        (tmp_path / "next").replace(path)
+        return MACSPipeline(
+            MACS(models, device="cpu"), path, checkpoint_config=tiny_checkpoint
+        ).pipe
+
+    plain = load(state)
+    assert plain.scheduler.config.prediction_type == "epsilon"
+    early = load({key.replace("text_model.", ""): x for key, x in state.items()})
+    weights = zip(plain.text_encoder.parameters(), early.text_encoder.parameters(), strict=True)
+    assert all(torch.equal(*pair) for pair in weights)
+    marked = load(state | {"v_pred": torch.ones(0), "ztsnr": torch.ones(0)}).scheduler.config
+    assert (marked.prediction_type, marked.rescale_betas_zero_snr) == ("v_prediction", True)
+    for lost, cause in {"first_stage": "has no VAE", "final_layer_norm": "lacks"}.items():
+        with pytest.raises(MACSError, match=cause):
+            load({key: x for key, x in state.items() if lost not in key})
 
 
 def test_a_changed_file_is_read_again_and_unloading_changes_nothing(server, stock):

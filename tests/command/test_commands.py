@@ -154,7 +154,9 @@ def test_models_that_do_not_fit_are_named(generate, storm, tmp_path, hub):
     sdxl = {"model.diffusion_model.input_blocks.4.1.attn2.to_k.weight": torch.ones(640, 2048)}
     save_file(sdxl, tmp_path / "xl.safetensors")
     lora = checkpoints.write_lora(tmp_path / "lora.safetensors", checkpoints.STOCK)
+    save_file({"lora_unet_x.dora_scale": torch.ones(1)}, tmp_path / "dora.safetensors")
     for options, cause in [
+        (["--lora", tmp_path / "dora.safetensors"], "is a DoRA"),
         (["--adapter", "Stock"], "does not fit"),
         (["--adapter", "Birds"], "Its adapters: AudioSet, Stock."),
         (["--checkpoint", tmp_path / "xl.safetensors"], "does not fit"),

@@ -74,10 +74,31 @@ def test_files_are_found_at_any_depth(macs_command, hub, published, tmp_path, pl
     assert fetched(hub) == sorted([*places, "stage 1/separator_FSD50K_full.pt"])
 
 
-def test_without_audioset_the_default_is_another(macs_command, published, tmp_path):
+def test_without_audioset_the_default_is_another(macs_command, hub, published, tmp_path):
     del published[UNET]
-    macs_command("download", "--models", tmp_path)
+    for _ in range(2):
+        macs_command("download", "--models", tmp_path)
     assert "adapter-LLP.safetensors" in visible(tmp_path)
+    assert len(fetched(hub)) == 3
+
+
+def test_download_does_not_take_what_is_there_on_trust(macs_command, published, tmp_path):
+    macs_command("download", "--models", tmp_path, "--adapter", "llp")
+    macs_command("download", "--models", tmp_path)
+    assert visible(tmp_path)[:2] == ["adapter-AudioSet.safetensors", "adapter-LLP.safetensors"]
+    (tmp_path / "separator.safetensors").write_bytes(b"")
+    assert "Move it away" in macs_command("download", "--models", tmp_path, status=1).stderr
+
+
+def test_the_papers_names_are_published_adapters_but_a_users_variant_is_not(
+    hub, published, tmp_path
+):
+    for name in ("LLP-multi", "AudioSet-mine"):
+        (tmp_path / f"adapter-{name}.safetensors").touch()
+    folder = ModelFolder(tmp_path, online=True)
+    assert folder.require([], "LLP") == [tmp_path / "adapter-LLP-multi.safetensors"]
+    assert not hub.requests
+    assert folder.require([], "AudioSet") == [tmp_path / "adapter-AudioSet.safetensors"]
 
 
 def test_when_nothing_matches_the_files_are_shown(macs_command, hub, published, tmp_path):
@@ -131,7 +152,9 @@ def test_a_corrupt_download_is_not_kept(macs_command, hub, published, tmp_path):
 
 def test_two_at_once_download_once(hub, published, tmp_path):
     with ThreadPoolExecutor() as pool:
-        paths = list(pool.map(lambda _: ModelFolder(tmp_path, True).require(BASE, ""), "ab"))
+        paths = list(
+            pool.map(lambda _: ModelFolder(tmp_path, True).require(BASE, "AudioSet"), "ab")
+        )
     assert paths[0] == paths[1]
     assert len(fetched(hub)) == 3
 

@@ -47,7 +47,7 @@ def test_a_bad_input_stops_no_other(macs_command, their_files, tmp_path):
         tmp_path / "absent.pt": "does not exist",
         tmp_path / "cut.pt": "incomplete",
         tmp_path / "page.pt": "not a checkpoint",
-        tmp_path / "empty.pt": "not a checkpoint",
+        tmp_path / "empty.pt": "is empty",
         tmp_path / "lora.safetensors": "nothing to import",
         their_files / "LLP_mlp.pt": "LLP_unet.pt",
     }
@@ -83,6 +83,8 @@ def test_other_weights_are_replaced_only_when_asked(macs_command, their_files, t
     assert {path: path.read_bytes() for path in models.iterdir()} == before
     macs_command("import", other, "--models", models, "--overwrite")
     assert (models / "clap.safetensors").read_bytes() != before[models / "clap.safetensors"]
+    macs_command("import", *their_files.glob("AudioSet_*"), "--models", models, "--overwrite")
+    assert MACS(models).adapter.config.clap == MACS(models).clap.config.id
 
 
 def test_halves_are_not_paired_by_guesswork(macs_command, their_files, tmp_path):

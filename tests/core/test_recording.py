@@ -158,6 +158,41 @@ def test_the_default_track_is_read(tmp_path):
     assert pitch(Recording.from_file(tmp_path / "film.mkv", 16_000).samples, 16_000) == 880
 
 
+@pytest.mark.parametrize(("suffix", "codec"), [(".mkv", "flac"), (".webm", "libopus")])
+def test_a_late_or_pausing_track_keeps_the_players_times(tmp_path, suffix, codec):
+    path = tmp_path / f"call{suffix}"
+    with av.open(path, "w") as container:
+        sound, early = (container.add_stream(codec, 48_000, layout="mono") for _ in "12")
+        packets = []
+        for stream, seconds in [(early, 1), (sound, 3)]:
+            samples = torch.cat([tone(440 * (n + 1), 1, 48_000) for n in range(seconds)])
+            frame = av.AudioFrame.from_ndarray(samples[None].numpy(), "flt", "mono")
+            frame.sample_rate, frame.pts = 48_000, 0
+            packets += [*stream.encode(frame), *stream.encode(None)]
+        for packet in packets:
+            if (
+                packet.stream is sound and packet.pts is not None
+            ):  # it starts at 2 s, and pauses for 12 s
+                packet.pts = packet.dts = packet.pts + 48_000 * (2 if packet.pts < 72_000 else 14)
+            container.mux(packet)
+    recording = Recording.from_file(path, 16_000)
+    assert recording.seconds == pytest.approx(17, abs=0.05)
+    assert not recording.samples[:30_000].any()
+    for start, hertz in [(2.2, 440), (16.2, 1320)]:
+        assert pitch(Recording.from_file(path, 16_000, start, 0.5).samples, 16_000) == hertz
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"), [(".aac", "aac"), (".wv", "wavpack"), (".mp3", "mp3")]
+)
+@pytest.mark.parametrize("tail", [0, 20_000])
+def test_a_cut_off_file_is_read_as_far_as_it_goes(tmp_path, suffix, codec, tail):
+    path = encode(tmp_path / f"cut{suffix}", noise(30)[None], 48_000, codec)
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) * 6 // 10] + bytes(tail))
+    assert Recording.from_file(path, 16_000).seconds == pytest.approx(6, abs=1)
+
+
 def test_a_file_full_of_holes_is_refused(tmp_path):
     path = encode(tmp_path / "holes.m4a", noise(10)[None], 16_000, "aac")
     data = bytearray(path.read_bytes())
