@@ -49,9 +49,11 @@ def convert_separator(path: Path) -> dict[str, Stored]:
 
 def convert_clap(path: Path) -> dict[str, Stored]:
     state, config = read_tensors(path), path.with_name("config.json")
+    settings = None
+    if laion.TRANSFORMERS_KEY in state and config.is_file():
+        with blaming(config, "is not valid JSON"):
+            settings = json.loads(config.read_bytes())
     with blaming(path, "is not a CLAP that MACS can use"):
-        described = laion.TRANSFORMERS_KEY in state and config.is_file()
-        settings = json.loads(config.read_bytes()) if described else None
         return {names.CLAP: laion.convert_clap(state, settings)}
 
 

@@ -112,6 +112,9 @@ def test_a_transformers_folder_imports(macs_command, tmp_path, hub):
     text = model.get_text_features(torch.tensor([[6, 4, 7]])).pooler_output
     assert torch.allclose(macs.clap_text(["a dog barks", "rain"])[:1], text, atol=1e-4)
     assert not hub.requests
+    (tmp_path / "clap" / "config.json").write_text("{,}")
+    error = macs_command("import", tmp_path / "clap", "--models", tmp_path, status=1).stderr
+    assert "config.json is not valid JSON" in error
 
 
 def test_a_clap_keeps_its_id_in_half_precision(macs_command, tmp_path):
