@@ -53,15 +53,15 @@ class MACS:
 
     @cached_property
     def separator(self) -> Separator:
-        return loading.load_separator(self._base_file(names.SEPARATOR)).to(self.device)
+        return loading.load_separator(self.base_file(names.SEPARATOR)).to(self.device)
 
     @cached_property
     def clap(self) -> ClapAudio:
-        return loading.load_clap(self._base_file(names.CLAP)).to(self.device)
+        return loading.load_clap(self.base_file(names.CLAP)).to(self.device)
 
     @cached_property
     def clap_text(self) -> ClapText:
-        path = self._base_file(names.CLAP)
+        path = self.base_file(names.CLAP)
         return loading.load_clap_text(path, self.folder.tokenizer()).to(self.device)
 
     @cached_property
@@ -99,8 +99,8 @@ class MACS:
         batch = [audio] if isinstance(audio, Audio) else audio
         return embed(self.clap, separate(self.separator, [self.read(x) for x in batch], window))
 
-    def _base_file(self, name: str) -> Path:
-        # Both come from one download, so fetch both if either is missing.
+    def base_file(self, name: str) -> Path:
+        """The separator's or CLAP's file. One download holds both, so both are fetched."""
         if name not in self.folder.files():
             self.folder.require([names.SEPARATOR, names.CLAP])
         return self.folder.require([name])[0]

@@ -18,7 +18,7 @@ from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ..macs_core.errors import MACSError
-from ..macs_core.models.attention import Condition, audio_attention
+from ..macs_core.models.attention import Condition, audio_attention, shared_attention
 from .layout import Box, Layout, describe_run
 
 Block = tuple[str, int, int]
@@ -115,7 +115,11 @@ class _AudioPatch:
             extra: dict[str, Any],
         ) -> Tensor:
             weights = gains_at(tuple(extra["activations_shape"][-2:]))
-            audio = audio_attention(q, keys, values, weights, extra["n_heads"])
+            if self.condition.shared:
+                audio = shared_attention(q, (k, v), keys, values, weights, extra["n_heads"])
+                audio = audio - _text_attention(q, k, v, extra)
+            else:
+                audio = audio_attention(q, keys, values, weights, extra["n_heads"])
             return previous(q, k, v, extra) + audio
 
         replace = options.get("patches_replace", {})

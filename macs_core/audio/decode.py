@@ -53,7 +53,8 @@ def read_blocks(
 
 
 @contextmanager
-def _open_track(path: Path) -> Iterator[tuple[av.container.InputContainer, av.AudioStream]]:
+def open_media(path: Path) -> Iterator[av.container.InputContainer]:
+    """Open any audio or video file. FFmpeg's errors within the block become messages."""
     try:
         if not path.is_file():
             raise RecordingError(f"{path}: {'not a file' if path.exists() else 'no such file'}.")
@@ -66,20 +67,26 @@ def _open_track(path: Path) -> Iterator[tuple[av.container.InputContainer, av.Au
                 file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore"
             ) as container,
         ):
-            if not container.streams.audio:
-                raise RecordingError(f"{path.name}: has no audio track.")
-            tracks = [track for track in container.streams.audio if track.codec_context]
-            if not tracks:
-                raise RecordingError(f"{path.name}: its audio codec is not supported.")
-            # As players do, prefer the track that the file marks as its default.
-            default = av.stream.Disposition.default
-            yield container, max(tracks, key=lambda track: bool(track.disposition & default))
+            yield container
     except PermissionError as error:
         raise RecordingError(f"{path.name}: permission to read it was denied.") from error
     except (av.FFmpegError, OSError) as error:
         raise RecordingError(
             f"{path.name}: damaged or incomplete, or not an audio or video file ({error.strerror})."
         ) from error
+
+
+@contextmanager
+def _open_track(path: Path) -> Iterator[tuple[av.container.InputContainer, av.AudioStream]]:
+    with open_media(path) as container:
+        if not container.streams.audio:
+            raise RecordingError(f"{path.name}: has no audio track.")
+        tracks = [track for track in container.streams.audio if track.codec_context]
+        if not tracks:
+            raise RecordingError(f"{path.name}: its audio codec is not supported.")
+        # As players do, prefer the track that the file marks as its default.
+        default = av.stream.Disposition.default
+        yield container, max(tracks, key=lambda track: bool(track.disposition & default))
 
 
 def check_file(path: Path) -> None:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
 
-from ..models.attention import Condition, audio_attention, running_order
+from ..models.attention import Condition, audio_attention, running_order, shared_attention
 
 
 def cross_attention_layers(unet: nn.Module) -> list[Any]:
@@ -34,7 +35,10 @@ def hearing(
             layers, gains = condition.rows(negative, range(batch), next(unet.parameters()))
             for layer, (keys, values) in zip(cross_attention_layers(unet), layers, strict=True):
                 processor = _AudioProcessor(keys, values, gains, layer.heads)
-                stack.enter_context(layer.to_q.register_forward_hook(processor.take_query))
+                needed = ("to_q", "to_k", "to_v") if condition.shared else ("to_q",)
+                for name in needed:
+                    take = partial(processor.take, name)
+                    stack.enter_context(getattr(layer, name).register_forward_hook(take))
                 stack.enter_context(layer.to_out[0].register_forward_pre_hook(processor.add_audio))
         yield
 
@@ -42,10 +46,13 @@ def hearing(
 class _AudioProcessor:
     def __init__(self, keys: Tensor, values: Tensor, gains: Tensor, heads: int) -> None:
         self.arguments = keys, values, gains, heads
-        self.queries: list[Tensor] = []
+        self.taken: dict[str, Tensor] = {}
 
-    def take_query(self, module: nn.Module, inputs: Any, query: Tensor) -> None:
-        self.queries = [query]
+    def take(self, name: str, module: nn.Module, inputs: Any, output: Tensor) -> None:
+        self.taken[name] = output
 
     def add_audio(self, module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-        return inputs[0] + audio_attention(self.queries.pop(), *self.arguments)
+        taken, self.taken = self.taken, {}
+        if "to_k" in taken:
+            return shared_attention(taken["to_q"], (taken["to_k"], taken["to_v"]), *self.arguments)
+        return inputs[0] + audio_attention(taken["to_q"], *self.arguments)

@@ -21,6 +21,7 @@ class AdapterConfig:
     token_width: int = 768
     dropout: float = 0.5
     clap: str | None = None  # the id of the CLAP that it was trained with
+    shared_attention: bool = False  # the paper's ablation: tokens join the prompt's attention
 
 
 class Adapter(nn.Module):
@@ -64,10 +65,16 @@ class Adapter(nn.Module):
     def condition(self, embeddings: Embeddings, strength: float = 1.0) -> Condition:
         if not 0 <= strength < math.inf:
             raise MACSError(f"The strength must be 0 or more, not {strength}.")
-        tokens = self.tokens(embeddings)
-        parts = [to(tokens) for pair in zip(self.keys, self.values, strict=True) for to in pair]
-        gains = embeddings.weights * strength
-        return Condition(torch.cat(parts, dim=-1).cpu(), gains, self.config.layer_widths)
+        keys_values = self.project(self.tokens(embeddings)).cpu()
+        return self.gather(keys_values, embeddings.weights * strength)
+
+    def project(self, tokens: Tensor) -> Tensor:
+        """Tokens [..., M, D'] to every layer's keys and values [..., M, 2 * sum(widths)]."""
+        pairs = zip(self.keys, self.values, strict=True)
+        return torch.cat([to(tokens) for pair in pairs for to in pair], dim=-1)
+
+    def gather(self, keys_values: Tensor, gains: Tensor) -> Condition:
+        return Condition(keys_values, gains, self.config.layer_widths, self.config.shared_attention)
 
     def check_fit(self, shapes: Sequence[Sequence[int]]) -> None:
         """Refuse a UNet unless its text key matrices, in running order, have our `shapes`."""

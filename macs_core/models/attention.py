@@ -26,6 +26,18 @@ def audio_attention(
     return mixed.transpose(1, 2).flatten(2) * peak.to(query)
 
 
+def shared_attention(
+    query: Tensor, text: Sequence[Tensor], keys: Tensor, values: Tensor, gains: Tensor, heads: int
+) -> Tensor:
+    """One softmax over the sources and the `text` keys and values [R, L, C], whose gain is 1."""
+    keys, values = (
+        torch.cat([words, sounds.to(words)], dim=1)
+        for words, sounds in zip(text, (keys, values), strict=True)
+    )
+    gains = F.pad(gains, (text[0].shape[1], 0), value=1.0)
+    return audio_attention(query, keys, values, gains / gains.amax(dim=-1, keepdim=True), heads)
+
+
 def running_order(name: str) -> tuple[str, list[int]]:
     """Sort key that puts a UNet's layer names in the order that they run.
 
@@ -41,6 +53,7 @@ class Condition:
     keys_values: Tensor  # [2, B, M, 2 * sum(widths)]: the positive pass, then the negative
     gains: Tensor  # [B, M]
     widths: Sequence[int]  # per layer, in the order that they run
+    shared: bool = False  # whether `shared_attention` takes the place of the added attention
 
     def __len__(self) -> int:
         return len(self.gains)

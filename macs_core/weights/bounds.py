@@ -14,6 +14,7 @@ _LARGEST_OF = {
     "upsampling": 16,
 }
 _TEXTS = ("id", "clap")
+_FLAGS = ("shared_attention",)
 _NOT_SIZES = ("dropout", "layer_norm_eps", "low_hz", "high_hz", "pad_token_id")
 
 
@@ -28,6 +29,8 @@ def check_config(config: Mapping[str, Any]) -> None:
 
 
 def _fits(key: str, number: Any) -> bool:
+    if key in _FLAGS:
+        return isinstance(number, bool)
     if key in _NOT_SIZES:
         return isinstance(number, int | float) and 0 <= number <= _LARGEST
     return isinstance(number, int) and 1 <= number <= _LARGEST_OF.get(key, _LARGEST)

@@ -20,9 +20,10 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Stored:
-    kind: str  # "separator", "clap", "adapter" or "embeddings"
+    kind: str  # such as "separator", "clap", "adapter" or "embeddings"
     config: dict[str, Any]
     tensors: Mapping[str, Tensor]
+    training: dict[str, Any] | None = None  # how and on what the weights were trained, if known
 
     def write(self, path: Path) -> None:
         """Write straight to `path`, which should be a draft from `files`."""
@@ -31,6 +32,8 @@ class Stored:
             "format_version": str(FORMAT_VERSION),
             "config": json.dumps(self.config),
         }
+        if self.training is not None:
+            metadata["training"] = json.dumps(self.training)
         path.touch()
         mode = path.stat().st_mode  # safetensors would leave the file readable by its owner alone
         try:
@@ -89,7 +92,8 @@ def read(path: Path, kind: str, prefixes: tuple[str, ...] = ("",)) -> Stored:
         names = file.keys()
         # Copies: a mapped file cannot be replaced on Windows, and crashes its reader if it shrinks.
         tensors = {key: file.get_tensor(key).clone() for key in names if key.startswith(prefixes)}
-        return Stored(kind, dict(json.loads(metadata["config"])), tensors)
+        training = dict(json.loads(metadata["training"])) if "training" in metadata else None
+        return Stored(kind, dict(json.loads(metadata["config"])), tensors, training)
 
 
 def under(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
