@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -13,6 +13,11 @@ from ..errors import RecordingError
 from ..progress import Progress, no_progress
 from . import limits
 from .frames import float_frames
+
+# Before version 19, which dropped this argument, PyAV refuses files whose tags are not UTF-8.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+)
 
 
 class Block(NamedTuple):
@@ -63,9 +68,7 @@ def open_media(path: Path) -> Iterator[av.container.InputContainer]:
         # A file object and no protocols: a playlist in disguise can open no other file or address.
         with (
             path.open("rb") as file,
-            av.open(
-                file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore"
-            ) as container,
+            av.open(file, "r", options={"protocol_whitelist": "none"}, **_ANY_TAGS) as container,
         ):
             yield container
     except PermissionError as error:

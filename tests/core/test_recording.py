@@ -132,8 +132,9 @@ def test_a_recording_past_the_limit_is_refused_undecoded_but_a_part_is_read(tmp_
 
 
 def test_joined_files_may_change_rate_and_channels(tmp_path):
-    first = encode(tmp_path / "1.mp3", tone(440, 2, 44_100).expand(2, -1), 44_100, "mp3")
-    second = encode(tmp_path / "2.mp3", tone(880, 2, 32_000)[None], 32_000, "mp3")
+    first, second = tmp_path / "1.mp3", tmp_path / "2.mp3"
+    soundfile.write(first, tone(440, 2, 44_100).expand(2, -1).T.numpy(), 44_100)
+    soundfile.write(second, tone(880, 2, 32_000).numpy(), 32_000)
     (tmp_path / "both.mp3").write_bytes(first.read_bytes() + second.read_bytes())
     recording = Recording.from_file(tmp_path / "both.mp3", 16_000)
     assert recording.seconds == pytest.approx(4, abs=0.2)
