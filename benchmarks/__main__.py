@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from . import host, main_job, recordings
+from . import host, main_job, recordings, train
 from .bench import Bench
 
 BENCHMARKS = {
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "recordings": recordings.run,
     "start-up": host.start_up,
     "patch": host.patch,
+    "training": train.run,
 }
 
 

@@ -22,14 +22,19 @@ class Embeddings:
     clap: str  # the id of the CLAP that made them
 
 
-def embed(clap: ClapAudio, sources: Sources, progress: Progress = no_progress) -> Embeddings:
+def check_fit(clap: ClapAudio, rate: int, samples: int) -> None:
+    """Refuse a separator whose windows, of `samples` at `rate`, `clap` cannot take."""
     front_end = clap.config.front_end
     longest = front_end.samples // front_end.upsampling
-    if sources.rate != front_end.input_rate or sources.mixture.shape[1] > longest:
+    if rate != front_end.input_rate or samples > longest:
         raise WeightsError(
             f"This CLAP takes up to {longest} samples at {front_end.input_rate} Hz, but the "
-            f"separator gave {sources.mixture.shape[1]} at {sources.rate} Hz."
+            f"separator gave {samples} at {rate} Hz."
         )
+
+
+def embed(clap: ClapAudio, sources: Sources, progress: Progress = no_progress) -> Embeddings:
+    check_fit(clap, sources.rate, sources.mixture.shape[1])
     embedded, levels = [], []
     count = len(sources.windows)
     for index in range(count):

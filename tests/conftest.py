@@ -1,12 +1,15 @@
 import importlib.util
+import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
 
 from support import obtain
@@ -140,23 +143,50 @@ def published(hub, their_files):
     return files
 
 
+def _invoke(main, *arguments, status=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    if "--json" in arguments:
+        result.objects = [json.loads(line) for line in result.stdout.splitlines()]
+    return result
+
+
 @pytest.fixture
 def macs_command():
     """Runs `macs` in this process, with its JSON lines in `.objects`."""
-    import json
-
-    from click.testing import CliRunner
-
     from macs_core.cli import main
 
-    def run(*arguments, status=0):
-        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        if "--json" in arguments:
-            result.objects = [json.loads(line) for line in result.stdout.splitlines()]
+    return partial(_invoke, main)
+
+
+@pytest.fixture(scope="session")
+def train():
+    """Runs `python -m training` in this process. Its JSON, if it printed any, is in `.json`."""
+    from accelerate.state import AcceleratorState
+
+    from training.cli import main
+
+    def run(step, path, output, *options, status=0):
+        AcceleratorState._reset_state(reset_partial_state=True)
+        options = [*options, "--json", *(["--cpu"] if step != "prepare" else [])]
+        result = _invoke(main, step, path, "-o", output, *options, status=status)
+        result.json = next(iter(result.objects), None)
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def scoring_options(tmp_path_factory):
+    """Options that give `evaluate` its three networks without a download."""
+    from support import feature_models
+
+    folder = tmp_path_factory.mktemp("features")
+    return [
+        *("--inception", feature_models.write_inception(folder / "inception.pth")),
+        *("--wav2clip", feature_models.write_wav2clip(folder / "Wav2CLIP.pt")),
+        *("--image-encoder", feature_models.write_clip(folder / "clip")),
+    ]
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,8 @@
 import logging
 import os
 import sys
+from collections.abc import Sequence
+from functools import partial
 
 import click
 
@@ -20,9 +22,15 @@ from .weights import download, import_
 @click.pass_context
 def main(context: click.Context) -> None:
     """Turn sound into pictures with MACS and Stable Diffusion 1.x."""
+    start(context, ["macs_core"])
+
+
+def start(context: click.Context, loggers: Sequence[str], level: int = logging.INFO) -> None:
+    """Set up a command's process, before torch is imported."""
     # On Linux, torch then asks for huge pages, which spares a tenth of the time on the CPU.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    log, handler = logging.getLogger("macs_core"), logging.StreamHandler(sys.stderr)
-    log.setLevel(logging.INFO)
-    log.addHandler(handler)
-    context.call_on_close(lambda: log.removeHandler(handler))
+    handler = logging.StreamHandler(sys.stderr)
+    for log in map(logging.getLogger, loggers):
+        log.setLevel(level)
+        log.addHandler(handler)
+        context.call_on_close(partial(log.removeHandler, handler))

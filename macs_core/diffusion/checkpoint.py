@@ -24,6 +24,7 @@ from .attach import layer_shapes
 
 # Empty tensors by which trainers mark a single file's noise schedule.
 _MARKS = {"v_pred": ("prediction_type", "v_prediction"), "ztsnr": ("rescale_betas_zero_snr", True)}
+_OTHER_TEXT_ENCODERS = ("cond_stage_model.model.", "conditioner.")  # SD2's and SDXL's
 _NOISE_SCHEDULE = (
     "num_train_timesteps",
     "beta_start",
@@ -36,9 +37,12 @@ _NOISE_SCHEDULE = (
 
 
 def load_checkpoint(
-    source: str | Path, adapter: Adapter, dtype: torch.dtype, config: str | Path | None = None
+    source: str | Path,
+    adapter: Adapter | None,
+    dtype: torch.dtype,
+    config: str | Path | None = None,
 ) -> Any:
-    """A `StableDiffusionPipeline` that `adapter` fits, with the authors' sampler.
+    """A `StableDiffusionPipeline` that `adapter`, if any, fits, with the authors' sampler.
 
     A single file has no configs or tokenizer. They come from the diffusers folder or repository
     `config`, by default Stable Diffusion 1.4's.
@@ -55,13 +59,16 @@ def load_checkpoint(
     )
 
 
-def _from_file(path: Path, adapter: Adapter, dtype: torch.dtype, config: str) -> dict[str, Any]:
+def _from_file(path: Path, adapter: Adapter | None, dtype: torch.dtype, config: str) -> dict[str, Any]:
     state = read_tensors(path)
     unet = under(state, "model.diffusion_model.")
     if not unet:
         raise WeightsError(f"{path} is not a single-file Stable Diffusion checkpoint.")
     keys = sorted((key for key in unet if key.endswith(".attn2.to_k.weight")), key=running_order)
-    adapter.check_fit([unet[key].shape for key in keys])
+    if adapter:
+        adapter.check_fit([unet[key].shape for key in keys])
+    if any(key.startswith(_OTHER_TEXT_ENCODERS) for key in state):
+        raise WeightsError(f"{path} is not a Stable Diffusion 1.x checkpoint.")
     text = {
         "text_model." + key.removeprefix("text_model."): tensor
         for key, tensor in under(state, "cond_stage_model.transformer.").items()
@@ -93,7 +100,7 @@ def _from_file(path: Path, adapter: Adapter, dtype: torch.dtype, config: str) ->
     return parts
 
 
-def _from_folder(path: Path, adapter: Adapter, dtype: torch.dtype) -> dict[str, Any]:
+def _from_folder(path: Path, adapter: Adapter | None, dtype: torch.dtype) -> dict[str, Any]:
     source = path.as_posix()
 
     def load(model_class: Any, part: str) -> Any:
@@ -108,7 +115,10 @@ def _from_folder(path: Path, adapter: Adapter, dtype: torch.dtype) -> dict[str, 
         what = f"{source}, which is no folder here, from the hub"
     with loading(what, "--checkpoint takes a hub repository, a diffusers folder or a single file."):
         unet = load(UNet2DConditionModel, "unet")
-        adapter.check_fit(layer_shapes(unet))
+        if adapter:
+            adapter.check_fit(layer_shapes(unet))
+        if unet.config.addition_embed_type:
+            raise WeightsError(f"{source} is not a Stable Diffusion 1.x checkpoint.")
         _check_channels(path, unet.config.in_channels, unet.config.out_channels)
         return _weightless_parts(source) | {
             "unet": unet,

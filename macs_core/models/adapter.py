@@ -49,18 +49,23 @@ class Adapter(nn.Module):
 
     def tokens(self, embeddings: Embeddings) -> Tensor:
         """[2, B, M, D']: the positive pass's tokens, and the negative's, made from zeros."""
-        config, sources = self.config, embeddings.sources
-        if sources.shape[1:] != self.position.shape:
+        sources = embeddings.sources
+        self.check_input(sources.shape[1], sources.shape[2], embeddings.clap)
+        return self(torch.stack([sources, torch.zeros_like(sources)]))
+
+    def check_input(self, sources: int, width: int, clap: str) -> None:
+        """Refuse embeddings of another number or width, or from another CLAP."""
+        config = self.config
+        if (sources, width) != self.position.shape:
             raise WeightsError(
                 f"The adapter takes {config.sources} sources of width {config.embedding_width}, "
-                f"but the separator and CLAP gave {sources.shape[1]} of width {sources.shape[2]}."
+                f"but the separator and CLAP gave {sources} of width {width}."
             )
-        if config.clap not in (None, embeddings.clap):
+        if config.clap not in (None, clap):
             raise WeightsError(
                 f"The adapter was trained with CLAP {config.clap}, but these embeddings come from "
-                f"CLAP {embeddings.clap}. Use the CLAP that came with the adapter."
+                f"CLAP {clap}. Use the CLAP that came with the adapter."
             )
-        return self(torch.stack([sources, torch.zeros_like(sources)]))
 
     def condition(self, embeddings: Embeddings, strength: float = 1.0) -> Condition:
         if not 0 <= strength < math.inf:

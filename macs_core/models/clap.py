@@ -31,6 +31,11 @@ class ClapAudio(nn.Module):
         self.front_end = front_end
         self.tower = tower
 
+    @property
+    def width(self) -> int:
+        """D, of its embeddings."""
+        return self.config.audio["projection_dim"]
+
     def forward(self, audio: Tensor) -> Tensor:
         """Clips [B, T] at the front end's input rate to unit embeddings [B, D]."""
         # On the CPU, a few clips at a time keep the intermediates in its cache.

@@ -1,0 +1,165 @@
+"""Killing, resuming and distributing both stages."""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import torch
+from filelock import FileLock
+from safetensors.torch import load_file
+
+from macs_core.weights.store import read
+from support.obtain import ROOT
+from training.engine.loop import Loop
+from training.stage1.train import SeparatorStage
+from training.stage2.train import AdapterStage
+
+STAGES = {"separator": SeparatorStage, "adapter": AdapterStage}
+each_stage = pytest.mark.parametrize("step", STAGES)
+
+
+@pytest.fixture(scope="module")
+def unbroken(train, data, quick, tmp_path_factory):
+    return {
+        step: Path(train(step, data, tmp_path_factory.mktemp(step), *options).json["weights"])
+        for step, options in quick.items()
+    }
+
+
+def same(first, second):
+    first, second = load_file(first), load_file(second)
+    return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
+
+
+def saved_step(output):
+    found = list(output.glob("runs/*/checkpoint.safetensors"))
+    return read(found[0], "training state", ()).config["step"] if found else 0
+
+
+@each_stage
+def test_a_run_killed_again_and_again_ends_the_same(train, data, quick, unbroken, tmp_path, step):
+    """It is killed in the middle of writing its cache or a checkpoint, and between the two."""
+    output, cache = tmp_path / "out", tmp_path / "cache"
+    options = [*quick[step], "--save-seconds", 0, *(["--cache", cache] * (step == "adapter"))]
+    command = [sys.executable, "-m", "training", step, data, "-o", output, "--cpu", *options]
+    moments = [
+        lambda: any(cache.glob("*/*.safetensors")) or saved_step(output) >= 1,
+        lambda: saved_step(output) >= 2 and any(output.glob("runs/*/.*.part")),
+        lambda: saved_step(output) >= 4 and not time.sleep(random.Random(0).random() / 20),
+    ]
+    for moment in moments:
+        with subprocess.Popen(list(map(str, command)), cwd=ROOT) as process:
+            while process.poll() is None and not moment():
+                time.sleep(0.001)
+            process.kill()
+    assert saved_step(output) >= 4
+    result = train(step, data, output, *options)
+    assert same(result.json["weights"], unbroken[step])
+    assert not any(output.glob("runs/*/.*.part"))
+
+
+@each_stage
+def test_resuming_after_each_step(train, data, quick, unbroken, tmp_path, monkeypatch, step):
+    real, taken = Loop.step, []
+
+    def one_step(loop, number, batches):
+        if hasattr(loop, "stepped"):
+            raise KeyboardInterrupt
+        loop.stepped = taken.append(number)
+        return real(loop, number, batches)
+
+    monkeypatch.setattr(Loop, "step", one_step)
+    for status in [1] * 5 + [0]:
+        result = train(step, data, tmp_path, *quick[step], "--save-seconds", 0, status=status)
+    assert taken == list(range(6)) and same(result.json["weights"], unbroken[step])
+    assert "already trained" in train(step, data, tmp_path, *quick[step]).stderr
+    Path(result.json["weights"]).unlink()  # as if killed just before writing them
+    assert same(train(step, data, tmp_path, *quick[step]).json["weights"], unbroken[step])
+
+
+@each_stage
+def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(
+    train, data, quick, unbroken, tmp_path, monkeypatch, step
+):
+    real = STAGES[step].losses
+
+    @contextmanager
+    def spoilt(stage, model, batch, epoch):
+        with real(stage, model, batch, epoch) as losses:
+            yield losses | {"loss": losses["loss"] * (torch.nan if epoch == 1 else 1)}
+
+    with monkeypatch.context() as patch:
+        patch.setattr(STAGES[step], "losses", spoilt)
+        result = train(step, data, tmp_path, *quick[step], "--save-seconds", 0, status=1)
+    assert "step 3, where the loss was not finite" in result.stderr
+    assert saved_step(tmp_path) == 2 and not (tmp_path / unbroken[step].name).exists()
+    assert same(train(step, data, tmp_path, *quick[step]).json["weights"], unbroken[step])
+
+
+def test_nothing_is_replaced_or_mixed_unasked(train, data, quick, unbroken, short_models, tmp_path):
+    def refusal(output, *options, step="separator"):
+        return train(step, data, output, *quick[step], *options, status=1).stderr
+
+    assert "holds other weights" in refusal(short_models)
+    done = shutil.copytree(unbroken["separator"].parent, tmp_path / "done")
+    assert "differs from" in refusal(done, step="adapter")
+    assert "lr was 0.001, and is now 0.1" in refusal(done, "--lr", 0.1)
+    assert "Raise --epochs" in refusal(done, "--lr", 0.1, "--accept-changes")
+    assert "does not fit" in refusal(done, "--epochs", 4, "--width", 8, "--accept-changes")
+    with FileLock(done / "runs" / "separator" / ".lock"):
+        assert "Another process" in refusal(done)
+    assert same(done / "separator.safetensors", unbroken["separator"])
+    train("separator", data, done, *quick["separator"], "--epochs", 4, "--accept-changes")
+    assert saved_step(done) == 8 and not same(done / "separator.safetensors", unbroken["separator"])
+
+
+@each_stage
+def test_data_workers_change_nothing(train, data, quick, unbroken, tmp_path, step):
+    result = train(step, data, tmp_path, *quick[step], "--workers", 2)
+    assert same(result.json["weights"], unbroken[step])
+
+
+_REPLICAS = """
+import sys
+import torch
+from training.cli import main
+from training.engine.loop import Loop
+
+def step(loop, number, batches, real=Loop.step):
+    means = real(loop, number, batches)
+    torch.save(loop.stage.model.state_dict(), f"{sys.argv[4]}-{loop.accelerator.process_index}.pt")
+    return means
+
+Loop.step = step
+main()
+"""
+
+
+@each_stage
+def test_two_processes_under_accelerate_launch(data, quick, unbroken, tmp_path, step):
+    private = ["unshare", "--map-root-user", "--net"]
+    if not shutil.which("unshare") or subprocess.call([*private, "true"]):
+        pytest.skip("needs Linux's network namespaces")
+    (tmp_path / "replicas.py").write_text(_REPLICAS)
+    command = [*private, sys.executable, ROOT / "tests" / "support" / "loopback_only.py"]
+    command += [sys.executable, "-m", "accelerate.commands.accelerate_cli", "launch", "--multi_gpu"]
+    command += ["--num_processes", 2, "--main_process_ip", "127.0.0.1", tmp_path / "replicas.py"]
+    command += [step, data, "-o", tmp_path / "out", "--cpu", *quick[step], "--micro-batch", 1]
+    command += ["--cache", tmp_path / "cache"] * (step == "adapter")
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": "lo"}
+    subprocess.run(list(map(str, command)), check=True, env=environment, timeout=600)
+
+    first, second = (torch.load(tmp_path / f"out-{rank}.pt", weights_only=True) for rank in (0, 1))
+    assert all(torch.equal(first[key], second[key]) for key in first)
+    together, alone = load_file(tmp_path / "out" / unbroken[step].name), load_file(unbroken[step])
+    assert all(torch.equal(together[key], first[f"{step}.{key}"]) for key in together)
+    if step == "adapter":  # six steps move a weight by up to 4e-4
+        error = max((together[key] - alone[key]).abs().max() for key in alone)
+        print(f"two processes against one: {error:.2g}")
+        assert error < 4e-6

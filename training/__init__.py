@@ -1,0 +1,1 @@
+"""Trains and evaluates MACS: `python -m training --help`. It needs no ComfyUI."""

@@ -1,0 +1,72 @@
+"""Any folder of videos, or of sounds and pictures with matching names. It has no labels."""
+
+import unicodedata
+from collections import defaultdict
+from pathlib import Path
+
+from macs_core.errors import MACSError
+from macs_core.files import visible_files
+
+from ..entries import Entry, Listing, Part, Skipped
+from ..pictures import is_image, probe
+from ..tables import read_text
+from .search import media_files
+
+
+def list_entries(media: Path, annotations: Path) -> Listing:
+    """A text file beside a sound or its picture, with the same name, is its caption."""
+    files = media_files(media)
+    probes = {path: probe(path) for path in files.values()}
+    sounds = {path for path, held in probes.items() if held.sound and not held.video}
+    sound_folders = {path.parent for path in sounds}
+    visuals = defaultdict(list)
+    for path in probes.keys() - sounds:
+        visuals[_stem(path)].append(path)
+    partners = {x: _partners(x, visuals[_stem(x)], sound_folders) for x in sounds}
+    taken = {path for found in partners.values() for path in found}
+    texts = {
+        (path.parent, _stem(path)): path
+        for path in visible_files(media).values()
+        if path.suffix.lower() == ".txt"
+    }
+
+    def entry(name: str, sound: Path, picture: Path | None) -> Entry | Skipped:
+        beside = [texts.get((path.parent, _stem(path))) for path in (sound, picture) if path]
+        try:
+            caption = next((" ".join(read_text(text).split()) for text in beside if text), "")
+        except MACSError as error:
+            return Skipped(name, "unreadable", str(error))
+        return Entry(name, Part(sound), Part(picture) if picture else None, caption=caption)
+
+    listing: Listing = []
+    for name, path in files.items():
+        if path in sounds:
+            found = [x for x in partners[path] if is_image(x)] or partners[path]
+            if len(found) > 1:
+                reason = f"Both {found[0]} and {found[1]} have its name. Keep one."
+                listing.append(Skipped(name, "ambiguous", reason))
+            else:
+                listing.append(entry(name, path, found[0] if found else None))
+        elif path not in taken:
+            if probes[path].video:
+                listing.append(entry(name, path, path))
+            elif not any(probes[other].video for other in visuals[_stem(path)]):  # a thumbnail
+                listing.append(Skipped(name, "missing", "No sound has this picture's name."))
+    return listing
+
+
+def _stem(path: Path) -> str:
+    return unicodedata.normalize("NFC", path.stem).casefold()
+
+
+def _partners(sound: Path, namesakes: list[Path], sound_folders: set[Path]) -> list[Path]:
+    """Namesakes in the sound's folder or else in a parallel one, as `image/` is to `audio/`."""
+    beside = [path for path in namesakes if path.parent == sound.parent]
+    parallel = [
+        path
+        for path in namesakes
+        if path.parent not in sound_folders
+        and len(set(path.parent.parts) - set(sound.parent.parts)) <= 1
+        and len(set(sound.parent.parts) - set(path.parent.parts)) <= 1
+    ]
+    return sorted(beside or parallel)

@@ -1,0 +1,97 @@
+"""A table of the user's own clips."""
+
+import unicodedata
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from macs_core.errors import MACSError
+
+from ..entries import Entry, Listing, Part, Skipped, split_labels, tidy_labels
+from ..pictures import probe
+from ..tables import Row, read_table
+from .search import media_files
+
+_COLUMNS = {
+    "file": ("filename", "audio", "audio file", "audio path", "file path", "path", "fname", "clip"),
+    "labels": ("label", "event labels", "category", "class", "tags"),
+    "image": ("picture", "image file", "image path"),
+    "caption": ("prompt",),
+    "recording": ("group", "video id", "src file"),
+    "split": (),
+    "start": ("start seconds", "start time"),
+    "end": ("end seconds", "end time"),
+}
+_SPLITS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "dev": "val",
+    "test": "test",
+    "testing": "test",
+    "eval": "test",
+}
+
+
+def list_entries(media: Path, annotations: Path) -> Listing:
+    if not annotations.is_file():
+        raise MACSError("Name the table with --annotations, or give it in place of the folder.")
+    rows = list(read_table(annotations, _COLUMNS, ["file"]))
+    has_splits = any(row["split"] for row in rows)
+    files = _Files(media)
+    return [_entry(row, files, has_splits) for row in rows]
+
+
+def _entry(row: Row, files: "_Files", has_splits: bool) -> Entry | Skipped:
+    if not row["file"]:
+        return Skipped(row.place, "missing", "The row names no file.")
+    split = _SPLITS.get(row["split"].casefold(), "")
+    if has_splits and not split:
+        raise row.error(f"the split is {row['split']!r:.40}, and must be train, val or test")
+    start, end = row.seconds("start"), row.seconds("end")
+    if row["end"] and end <= start:
+        raise row.error(f"the end, {end:g} s, is not after the start, {start:g} s")
+    name = row["file"].replace("\\", "/") + (f"@{start:g}" if start or end else "")
+    paths = []
+    for written in filter(None, (row["file"], row["image"])):
+        found = files.find(written)
+        if not found:
+            return Skipped(name, "missing", f"{files.root} has no {written}.")
+        if len(found) > 1:
+            return Skipped(name, "ambiguous", f"{written} could be {found[0]} or {found[1]}.")
+        paths += found
+    sound = Part(paths[0], start, end and end - start)
+    picture = Part(paths[1], start) if row["image"] else sound if probe(paths[0]).video else None
+    labels = tidy_labels(split_labels(row["labels"]))
+    group = row["recording"] and f"recording {row['recording']}"
+    return Entry(name, sound, picture, labels, " ".join(row["caption"].split()), group, split)
+
+
+class _Files:
+    """Finds what a cell names, despite backslashes, letter case or a missing folder or suffix."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def find(self, written: str) -> list[Path]:
+        path = PurePosixPath(written.replace("\\", "/"))
+        try:
+            if (self.root / path).is_file():
+                return [self.root / path]
+        except OSError:  # such as a name that is too long
+            return []
+        return self._index.get(_fold(str(path)), [])
+
+    @cached_property
+    def _index(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for name, path in media_files(self.root).items():
+            for key in {name, name.removesuffix(path.suffix), path.name, path.stem}:
+                index[_fold(key)].append(path)
+        return index
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

@@ -1,0 +1,1 @@
+"""What both stages share: devices, batches, the loop and its checkpoints."""

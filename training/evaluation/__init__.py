@@ -1,0 +1,1 @@
+"""The paper's metrics, for adapters and separators."""

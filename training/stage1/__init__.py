@@ -1,0 +1,1 @@
+"""Stage 1: the separator learns from mixtures of mixtures."""

@@ -1,0 +1,85 @@
+"""The separator in its trainable form."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from macs_core.errors import MACSError
+from macs_core.models.separator import Separator, SeparatorConfig
+
+from ..settings import SeparatorSettings
+
+_FIRST_TEMPERATURE = 0.07
+
+
+class Learner(nn.Module):
+    def __init__(self, separator: Separator) -> None:
+        super().__init__()
+        self.separator = separator.requires_grad_(True)
+        self.log_scale = nn.Parameter(torch.tensor(-math.log(_FIRST_TEMPERATURE)))
+        for module in separator.modules():
+            if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+                module.weight.data = module.weight.data.to(memory_format=torch.channels_last)
+
+    def forward(self, mixture: Tensor) -> tuple[Tensor, Tensor]:
+        """[B, T] to sources [B, M, T], and the contrastive loss's log of 1 / temperature."""
+        return self.separator(mixture), self.log_scale.clone()
+
+
+def new_separator(settings: SeparatorSettings, rate: int) -> Separator:
+    config = SeparatorConfig(
+        sources=settings.sources,
+        rate=rate,
+        samples=round(settings.seconds * rate / SeparatorConfig.hop) * SeparatorConfig.hop,
+        width=settings.width,
+        level_widths=settings.level_widths,
+        squeeze_ratio=settings.squeeze_ratio,
+        dropout=settings.dropout,
+    )
+    if min(config.level_widths) < config.squeeze_ratio:
+        raise MACSError("--squeeze-ratio must not exceed the least of --level-widths.")
+    if min(config.samples // config.hop, config.fft_size // 2) + 1 < 2 ** len(config.level_widths):
+        raise MACSError("Each level halves the spectrogram. Use fewer, or more --seconds.")
+    separator = Separator(config)
+    for module in separator.modules():
+        if isinstance(module, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
+            if isinstance(module, nn.Linear):
+                nn.init.xavier_normal_(module.weight)
+            else:
+                nn.init.kaiming_normal_(module.weight, mode="fan_out")
+            assert module.bias is not None
+            nn.init.zeros_(module.bias)
+    return separator
+
+
+def keep_float32(module: nn.Module, device: torch.device) -> None:
+    """Exempt `module` from mixed precision. Power spectra span more than fp16 can hold."""
+    module.forward = torch.autocast(device.type, enabled=False)(module.forward)
+
+
+def recompute(module: nn.Module) -> None:
+    """Keep only `module`'s input for the backward pass, and run it again there."""
+    module.forward = partial(
+        checkpoint,
+        module.forward,
+        use_reentrant=False,
+        context_fn=lambda: (nullcontext(), _same_statistics(module)),
+    )
+
+
+@contextmanager
+def _same_statistics(module: nn.Module) -> Iterator[None]:
+    """The second run must not move the batch norms' running means again."""
+    norms = {x: x.momentum for x in module.modules() if isinstance(x, nn.BatchNorm2d)}
+    for norm in norms:
+        norm.momentum = 0.0
+    try:
+        yield
+    finally:
+        for norm, momentum in norms.items():
+            norm.momentum = momentum

@@ -1,0 +1,1 @@
+"""Stage 2: the adapter learns to steer a frozen Stable Diffusion."""
