@@ -41,8 +41,12 @@ def run(bench: Bench) -> None:
             memory = f"{usage.peak_bytes / 2**30:.2f} GiB"
             print(f"{step}, {name}: {seconds:.2f} s a step, {first / seconds:.2f}x, {memory}")
     written = sorted(path.stat().st_mtime for path in data.glob("macs-cache/*/*"))
-    caching = written[-1] - min(x.stat().st_mtime for x in bench.base.glob("adapter-0/runs/*/.lock"))
-    print(f"caching one clip, with 4 crops of its sound and 2 views of its picture: {caching:.1f} s")
+    caching = written[-1] - min(
+        x.stat().st_mtime for x in bench.base.glob("adapter-0/runs/*/.lock")
+    )
+    print(
+        f"caching one clip, with 4 crops of its sound and 2 views of its picture: {caching:.1f} s"
+    )
 
 
 def _command(*arguments: object) -> list[str]:

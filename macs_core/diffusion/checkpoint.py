@@ -59,7 +59,9 @@ def load_checkpoint(
     )
 
 
-def _from_file(path: Path, adapter: Adapter | None, dtype: torch.dtype, config: str) -> dict[str, Any]:
+def _from_file(
+    path: Path, adapter: Adapter | None, dtype: torch.dtype, config: str
+) -> dict[str, Any]:
     state = read_tensors(path)
     unet = under(state, "model.diffusion_model.")
     if not unet:

@@ -1,5 +1,7 @@
 """Faster linear layers on the CPU, with the same numbers up to rounding."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -17,9 +19,29 @@ class _PointwiseLinear(nn.Linear):
         rows = input.numel() // self.in_features
         if not (input.is_cpu and input.dtype == torch.float32 and rows >= _MIN_ROWS):
             return super().forward(input)
-        image = input.reshape(1, rows, 1, -1).permute(0, 3, 1, 2)
-        output = F.conv2d(image, self.weight[:, :, None, None], self.bias)
-        return output.permute(0, 2, 3, 1).reshape(*input.shape[:-1], -1)
+        if input.requires_grad and not any(x.requires_grad for x in self.parameters()):
+            return _Frozen.apply(input, self.weight, self.bias)
+        return _pointwise(input, self.weight, self.bias)
+
+
+class _Frozen(torch.autograd.Function):
+    """A convolution keeps its input for the backward pass, which frozen weights do not need."""
+
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(weight)
+        return _pointwise(input, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        (weight,), (gradient,) = ctx.saved_tensors, gradients
+        return _pointwise(gradient, weight.to(gradient), None, F.conv_transpose2d), None, None
+
+
+def _pointwise(x: Tensor, weight: Tensor, bias: Tensor | None, conv: Any = F.conv2d) -> Tensor:
+    image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
+    output = conv(image, weight[:, :, None, None], bias)
+    return output.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
 
 
 def use_pointwise_linears(model: nn.Module) -> None:

@@ -23,13 +23,16 @@ class SeparatorConfig:
 
 
 class ConvNorm(nn.Module):
-    def __init__(self, conv: nn.Conv2d | nn.ConvTranspose2d) -> None:
+    """A convolution, a batch norm and, if `activated`, a GELU."""
+
+    def __init__(self, conv: nn.Conv2d | nn.ConvTranspose2d, activated: bool = True) -> None:
         super().__init__()
-        self.conv = conv
+        self.conv, self.activated = conv, activated
         self.norm: nn.Module = nn.BatchNorm2d(conv.out_channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.conv(x))
+        x = self.norm(self.conv(x))
+        return _gelu(x) if self.activated else x
 
     @torch.no_grad()
     def fold(self) -> None:
@@ -43,8 +46,8 @@ class ConvNorm(nn.Module):
         self.norm = nn.Identity()
 
 
-def _conv3(inputs: int, outputs: int) -> ConvNorm:
-    return ConvNorm(nn.Conv2d(inputs, outputs, 3, padding=1))
+def _conv3(inputs: int, outputs: int, activated: bool = True) -> ConvNorm:
+    return ConvNorm(nn.Conv2d(inputs, outputs, 3, padding=1), activated)
 
 
 def _gelu(x: Tensor) -> Tensor:
@@ -67,11 +70,11 @@ class Residual(nn.Module):
     def __init__(self, width: int, ratio: int) -> None:
         super().__init__()
         self.first = _conv3(width, width)
-        self.second = _conv3(width, width)
+        self.second = _conv3(width, width, activated=False)
         self.gate = SqueezeExcite(width, ratio)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _gelu(self.gate(self.second(_gelu(self.first(x))).add_(x)))
+        return _gelu(self.gate(self.second(self.first(x)).add_(x)))
 
 
 class Level(nn.Module):
@@ -87,10 +90,10 @@ class Level(nn.Module):
         self.up = ConvNorm(nn.ConvTranspose2d(returning, outer, 4, stride=2, padding=1))
 
     def descend(self, x: Tensor) -> Tensor:
-        return self.dropout(self.down_block(_gelu(self.down(x))))
+        return self.dropout(self.down_block(self.down(x)))
 
     def ascend(self, x: Tensor, skip: Tensor) -> Tensor:
-        x = _gelu(self.up(self.up_block(x)))
+        x = self.up(self.up_block(x))
         if x.shape[2:] != skip.shape[2:]:  # an odd size lost a row or column on the way down
             x = F.interpolate(x, skip.shape[2:], mode="bilinear", align_corners=True)
         return torch.cat([skip, x], dim=1)
@@ -142,7 +145,7 @@ class Separator(nn.Module):
         power = spectrum.real.square() + spectrum.imag.square()
         position = self.bin_position[:, :, None] + self.frame_position[:, None, :]
         x = _gelu(self.entry_norm(self.entry(power[:, None]) + position))
-        x = _gelu(self.widen(x.contiguous(memory_format=torch.channels_last)))
+        x = self.widen(x.contiguous(memory_format=torch.channels_last))
         levels = [level for level in self.levels if isinstance(level, Level)]
         skips = []
         for level in levels:
@@ -151,8 +154,7 @@ class Separator(nn.Module):
         x = self.bottleneck(x)
         for level in reversed(levels):
             x = level.ascend(x, skips.pop())
-        x = _gelu(self.narrow(x))
-        return self.exit(_gelu(self.refine(x))).sigmoid()
+        return self.exit(self.refine(self.narrow(x))).sigmoid()
 
     def for_inference(self) -> "Separator":
         """Fold each batch norm into its convolution. The result cannot be trained or saved."""

@@ -16,7 +16,7 @@ def write_video(path, greys, sound=None, size=(160, 128), rotation=0, aspect=Non
     sound = noise(len(greys), seed=sum(greys)) if sound is None else sound
     with av.open(path, "w") as container:
         video = container.add_stream("libx264", 5, {"g": "12", "sc_threshold": "0"})
-        video.width, video.height = size
+        video.codec_context.width, video.codec_context.height = size
         if aspect:
             video.codec_context.sample_aspect_ratio = Fraction(aspect)
         if rotation:

@@ -106,7 +106,7 @@ def test_the_cache_holds_what_inference_computes(loop, data, short_models):
     short, long = (examples.cache[examples.entries[number].sound] for number in (0, 6))
     assert torch.allclose(short, MACS(short_models).embed(data / "0.wav").sources, atol=1e-6)
     assert long.shape == (4, 6, 24)
-    assert examples.cache[examples.entries[1].picture].shape == (2, 2, 4, 4, 8)
+    assert examples.cache[examples.entries[1].picture].shape == (4, 2, 4, 4, 8)
 
 
 def test_nothing_is_served_stale_or_computed_twice(loop, own_data, short_models, tiny_checkpoint):
@@ -153,7 +153,9 @@ def test_picture_views(width, height, count, flip):
     found = list(views.picture_views(Image.new("RGB", (width, height), "red"), size, count, flip))
     assert max(size) == 64 and (size[0] - size[1]) * (width - height) >= 0
     assert min(1 + flip, count) <= len(found) <= count
-    assert all(x.shape == (3, size[1], size[0]) and x[:, 0, 0].tolist() == [1, -1, -1] for x in found)
+    assert all(
+        x.shape == (3, size[1], size[0]) and x[:, 0, 0].tolist() == [1, -1, -1] for x in found
+    )
 
 
 @given(st.integers(1, 400), st.integers(1, 5), st.floats(0, 0.999))
@@ -166,13 +168,19 @@ def test_sound_views_are_never_silent(length, count, place):
 
 
 def test_the_authors_buckets():
-    sizes = [views.bucket(size, 512, 8) for size in [(1280, 720), (480, 640), (500, 490), (900, 99)]]
-    assert sizes == [(512, 288), (352, 512), (512, 512), (512, 224)]
+    sizes = [
+        views.bucket(size, 512, 8) for size in [(1280, 720), (480, 640), (500, 490), (900, 99)]
+    ]
+    assert sizes == [(512, 288), (416, 512), (512, 512), (512, 224)]
 
 
-def test_fine_tuning_with_samples_in_bf16(train, data, quick, short_models, tiny_checkpoint, tmp_path):
+def test_fine_tuning_with_samples_in_bf16(
+    train, data, quick, short_models, tiny_checkpoint, tmp_path
+):
     options = ["--init", "base", "--lr", 1e-7, "--epochs", 1, "--review-epochs", 5]
-    result = train("adapter", data, tmp_path, *quick["adapter"], *options, "--precision", "bf16").json
+    result = train(
+        "adapter", data, tmp_path, *quick["adapter"], *options, "--precision", "bf16"
+    ).json
     tuned, base = load_file(result["weights"]), load_file(short_models / "adapter-Base.safetensors")
     assert 0 < (tuned["position"] - base["position"]).abs().max() < 1e-5
     assert EventAccumulator(result["logs"]).Reload().Tags()["images"] == ["samples/1", "samples/2"]

@@ -18,7 +18,9 @@ def prepare(train, shared, tmp_path):
 
     def prepare(source, annotations="", status=0):
         options = ["--source", source, "--annotations", shared / "data" / "labels" / annotations]
-        result = train("prepare", tmp_path / "media", tmp_path / "out", *options, status=status).json
+        result = train(
+            "prepare", tmp_path / "media", tmp_path / "out", *options, status=status
+        ).json
         found = [] if status else Manifest.load(tmp_path / "out").clips
         return result, {clip.id: clip for clip in found}
 
@@ -68,7 +70,9 @@ def test_audioset(prepare, tmp_path):
 
 
 def test_landscape(prepare, train, tmp_path):
-    for number, name in enumerate(["00wUFSUwR-g#373#383", "CI0jX5TMs0Q#457#467", "00wUFSUwR-g#1#11"]):
+    for number, name in enumerate(
+        ["00wUFSUwR-g#373#383", "CI0jX5TMs0Q#457#467", "00wUFSUwR-g#1#11"]
+    ):
         write_video(tmp_path / "media" / "train" / "fire_crackling" / f"{name}.mp4", [50 + number])
     result, clips = prepare("landscape", "Landscape")
     assert result["listed"] == 39

@@ -52,7 +52,10 @@ def test_protocols(evaluate, data, scoring_options, tmp_path, protocol, steps, k
     drawn = [tmp_path / "scores" / x["file"] for x in result["pictures"]]
     assert (result["steps"], Image.open(drawn[0]).format) == (steps, kind)
     encoder = features.image_encoder(str(scoring_options[-1]), torch.device("cpu"))
-    pair = [encoder([data / x["clip"].replace("wav", "png") for x in result["pictures"]]), encoder(drawn)]
+    pair = [
+        encoder([data / x["clip"].replace("wav", "png") for x in result["pictures"]]),
+        encoder(drawn),
+    ]
     fixed_first = pair if protocol == "authors" else pair[::-1]
     expected = {"iis": metrics.mean_cosine(*pair), "iis_z": metrics.mean_z_score(*fixed_first)}
     assert result["metrics"] == pytest.approx(expected)

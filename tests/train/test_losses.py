@@ -64,7 +64,10 @@ def si_sdr(estimate, reference):
 @given(seeds, st.integers(2, 6), st.floats(0.003, 3))
 def test_inner_products_give_what_building_every_remix_does(seed, count, error):
     true = randn(seed, count, 300) + 0.2
-    clips, sources = torch.stack([true[0], true[1:].sum(0)]), true + error * randn(seed + 1, count, 300)
+    clips, sources = (
+        torch.stack([true[0], true[1:].sum(0)]),
+        true + error * randn(seed + 1, count, 300),
+    )
     remixes = [
         [si_sdr(sources[torch.tensor(sides) == side].sum(0), clips[side]) for side in (0, 1)]
         for sides in itertools.product((0, 1), repeat=count)
@@ -73,7 +76,9 @@ def test_inner_products_give_what_building_every_remix_does(seed, count, error):
     best = losses.best_si_sdr(sources[None], clips[None])[0].tolist()
     assert best == pytest.approx(max(remixes, key=sum), abs=1e-2)
     unseparated = [si_sdr(clips.sum(0), clip) for clip in clips]
-    assert losses.unseparated_si_sdr(clips[None])[0].tolist() == pytest.approx(unseparated, abs=1e-3)
+    assert losses.unseparated_si_sdr(clips[None])[0].tolist() == pytest.approx(
+        unseparated, abs=1e-3
+    )
 
 
 @given(seeds, st.lists(st.sampled_from([0, 1e-20, 1e-6, 1]), min_size=8, max_size=8))
@@ -99,7 +104,7 @@ def test_soft_ranks_are_the_projection_that_scipy_finds(seed, count, regularisat
     ordered, order = (values / regularisation).sort(descending=True)
     fit = isotonic_regression(ordered - torch.arange(count, 0, -1), increasing=False).x
     ranks = soft_rank(values, regularisation)
-    assert torch.allclose(ranks[order], ordered - torch.from_numpy(fit))
+    assert torch.allclose(ranks[order], ordered - torch.tensor(fit.copy()))
     assert ranks.sum().item() == pytest.approx(count * (count + 1) / 2)
     assert torch.autograd.gradcheck(lambda x: soft_rank(x, regularisation), values.requires_grad_())
 

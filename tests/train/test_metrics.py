@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 from macs_core import MACSError, Recording
 from support.videos import write_picture, write_sound
-from training.data.pictures import read_frames
+from training.data.pictures import read_frame
 from training.evaluation import features, metrics
 
 CPU = torch.device("cpu")
@@ -87,7 +87,10 @@ def test_resizing_is_pillows_in_floating_point(tmp_path, size):
     Image.fromarray(pixels).save(tmp_path / "a.png")
     bands = [Image.fromarray(band.astype(np.float32)) for band in pixels.transpose(2, 0, 1)]
     expected = np.stack([band.resize((299, 299), Image.Resampling.BICUBIC) for band in bands])
-    assert np.abs(features.clean_resize(tmp_path / "a.png").numpy() - expected.clip(0, 255)).max() < 0.02
+    assert (
+        np.abs(features.clean_resize(tmp_path / "a.png").numpy() - expected.clip(0, 255)).max()
+        < 0.02
+    )
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +103,10 @@ def test_features_are_their_libraries(networks, tmp_path):
     from torch_fidelity import FeatureExtractorInceptionV3
     from transformers import CLIPVisionModelWithProjection
 
-    picture, sound = write_picture(tmp_path / "a.png", size=(299, 299)), write_sound(tmp_path / "a.wav")
+    picture, sound = (
+        write_picture(tmp_path / "a.png", size=(299, 299)),
+        write_sound(tmp_path / "a.wav"),
+    )
     pixels = torch.from_numpy(np.array(Image.open(picture))).permute(2, 0, 1)[None]
     (expected,) = FeatureExtractorInceptionV3("a", ["2048"], networks["inception"])(pixels)
     assert torch.allclose(features.inception(networks["inception"], CPU)([picture]), expected)
@@ -108,7 +114,9 @@ def test_features_are_their_libraries(networks, tmp_path):
     state = torch.load(networks["wav2clip"], weights_only=True)
     model = wav2clip.ResNetExtractor(checkpoint=state, scenario="frozen", transform=True)
     expected = wav2clip.embed_audio(Recording.from_file(sound, 16_000).samples.numpy(), model)
-    found = features.wav2clip(networks["wav2clip"], CPU)([sound, write_sound(tmp_path / "b.wav", 900)])
+    found = features.wav2clip(networks["wav2clip"], CPU)(
+        [sound, write_sound(tmp_path / "b.wav", 900)]
+    )
     assert np.allclose(found[:1], expected, atol=1e-6)
 
     small = np.array(Image.open(picture).resize((224, 224), Image.Resampling.BICUBIC)) / 255
@@ -119,7 +127,9 @@ def test_features_are_their_libraries(networks, tmp_path):
     assert torch.allclose(found, expected, atol=1e-4)
 
 
-def test_weights_download_once_and_a_broken_download_is_not_kept(hub, networks, monkeypatch, tmp_path):
+def test_weights_download_once_and_a_broken_download_is_not_kept(
+    hub, networks, monkeypatch, tmp_path
+):
     hub.repositories["a/b"] = {"Wav2CLIP.pt": networks["wav2clip"].read_bytes()}
     monkeypatch.setattr("wav2clip.MODEL_URL", f"{hub.url}/a/b/resolve/main/Wav2CLIP.pt")
     monkeypatch.setattr(features, "cache_folder", lambda: tmp_path)
@@ -153,14 +163,17 @@ def test_iis_puts_matched_pairs_above_shuffled_ones(shared, real_environment, tm
         pytest.skip("needs facebook/dinov2-small from the hub")
     early, late = [], []
     for video in sorted((shared / "data" / "videos").glob("*.mp4")):
-        first, last = read_frames(video, [0, 60])
+        first, last = read_frame(video, 0), read_frame(video, 60)
         last = last.transpose(Image.Transpose.FLIP_LEFT_RIGHT).crop((40, 30, 320, 240))
         for paths, frame, name in ((early, first, "a"), (late, last, "b")):
             paths.append(tmp_path / f"{video.stem}-{name}.png")
             frame.save(paths[-1])
     encoder = features.image_encoder(fetch.stdout.decode().strip(), CPU)
     true, drawn = encoder(early), encoder(late)
-    matched, shuffled = metrics.mean_cosine(true, drawn), metrics.mean_cosine(true, drawn.roll(1, 0))
+    matched, shuffled = (
+        metrics.mean_cosine(true, drawn),
+        metrics.mean_cosine(true, drawn.roll(1, 0)),
+    )
     print(f"IIS: matched {matched:.2f}, shuffled {shuffled:.2f}")
     assert matched > shuffled + 0.3
     assert metrics.mean_z_score(true, drawn) > 2 > metrics.mean_z_score(true, drawn.roll(1, 0))

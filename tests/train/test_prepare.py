@@ -11,7 +11,7 @@ from macs_core import Recording
 from support.sounds import noise, pitch, tone
 from support.videos import grey_of, write_picture, write_sound, write_video
 from training.data.manifest import Manifest
-from training.data.pictures import read_frames, read_image
+from training.data.pictures import read_frame, read_image
 
 
 def clips(folder):
@@ -36,15 +36,18 @@ def test_a_long_video_is_cut_with_each_picture_from_its_own_sound(train, tmp_pat
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts", ".flv"])
 def test_frames_come_from_the_time_asked_for(tmp_path, suffix):
     path = write_video(tmp_path / f"a{suffix}", list(range(20, 220, 20)))
-    frames = read_frames(path, [9.5, 0.0, 4.5, 2.6, 60])
+    frames = [read_frame(path, seconds) for seconds in (9.5, 0.0, 4.5, 2.6, 60)]
     greys = [frame.getpixel((80, 64))[0] for frame in frames]
     assert greys == pytest.approx([200, 20, 100, 60, 200], abs=4)
 
 
 def test_pictures_are_read_as_a_viewer_shows_them(tmp_path):
-    upright = next(read_frames(write_video(tmp_path / "phone.mp4", [90], rotation=-90), [0]))
+    upright = read_frame(write_video(tmp_path / "phone.mp4", [90], rotation=-90), 0)
     assert upright.size == (128, 160) and upright.getpixel((124, 4))[0] > 240  # turned clockwise
-    assert next(read_frames(write_video(tmp_path / "dvd.mp4", [90], aspect=2), [0])).size == (320, 128)
+    assert read_frame(write_video(tmp_path / "dvd.mp4", [90], aspect=2), 0).size == (
+        320,
+        128,
+    )
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.new("RGB", (30, 20)).save(tmp_path / "photo.jpg", exif=exif)
@@ -114,13 +117,17 @@ def test_copies_of_a_video_stay_on_one_side_and_the_folder_can_move(train, tmp_p
 def test_a_table_of_clips(train, tmp_path):
     write_sound(tmp_path / "sounds" / "Dog.wav", 300)
     write_sound(tmp_path / "sounds" / "cat.flac", 500)
-    write_video(tmp_path / "film.mp4", [40, 40, 200, 200], torch.cat([tone(x, 2) for x in (7e2, 9e2)]))
+    write_video(
+        tmp_path / "film.mp4", [40, 40, 200, 200], torch.cat([tone(x, 2) for x in (7e2, 9e2)])
+    )
     (tmp_path / "clips.csv").write_text(
         "My clips\n\nFilename;Label;Split;Start;End\nSOUNDS\\dog.WAV;dog_bark, rain;Train\n"
         "cat;cat;Validation\nfilm.mp4;;test;2,0;0:04\nfilm.mp4;;test;0;2\nfilm.mp4;;test;9;10\n"
         ";;;;\ngone.wav;x;train\n"
     )
-    assert train("prepare", tmp_path / "clips.csv", tmp_path / "out").json["skipped"] == {"missing": 2}
+    assert train("prepare", tmp_path / "clips.csv", tmp_path / "out").json["skipped"] == {
+        "missing": 2
+    }
     found = list(clips(tmp_path / "out").values())
     assert [(hertz(x), x.labels, x.split) for x in found] == [
         (300, ("dog bark", "rain"), "train"),

@@ -142,7 +142,7 @@ main()
 
 
 @each_stage
-def test_two_processes_under_accelerate_launch(data, quick, unbroken, tmp_path, step):
+def test_two_processes_under_accelerate_launch(train, data, quick, unbroken, tmp_path, step):
     private = ["unshare", "--map-root-user", "--net"]
     if not shutil.which("unshare") or subprocess.call([*private, "true"]):
         pytest.skip("needs Linux's network namespaces")
@@ -150,16 +150,23 @@ def test_two_processes_under_accelerate_launch(data, quick, unbroken, tmp_path, 
     command = [*private, sys.executable, ROOT / "tests" / "support" / "loopback_only.py"]
     command += [sys.executable, "-m", "accelerate.commands.accelerate_cli", "launch", "--multi_gpu"]
     command += ["--num_processes", 2, "--main_process_ip", "127.0.0.1", tmp_path / "replicas.py"]
-    command += [step, data, "-o", tmp_path / "out", "--cpu", *quick[step], "--micro-batch", 1]
-    command += ["--cache", tmp_path / "cache"] * (step == "adapter")
+    options = [*quick[step], "--micro-batch", 1, *["--cache", tmp_path] * (step == "adapter")]
+    command += [step, data, "-o", tmp_path / "out", "--cpu", *options]
     environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": "lo"}
+    environment["OMP_NUM_THREADS"] = "1"
     subprocess.run(list(map(str, command)), check=True, env=environment, timeout=600)
 
     first, second = (torch.load(tmp_path / f"out-{rank}.pt", weights_only=True) for rank in (0, 1))
     assert all(torch.equal(first[key], second[key]) for key in first)
-    together, alone = load_file(tmp_path / "out" / unbroken[step].name), load_file(unbroken[step])
+    together = load_file(tmp_path / "out" / unbroken[step].name)
     assert all(torch.equal(together[key], first[f"{step}.{key}"]) for key in together)
     if step == "adapter":  # six steps move a weight by up to 4e-4
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # they change the rounding, which Adam magnifies
+        try:
+            alone = load_file(train(step, data, tmp_path / "alone", *options).json["weights"])
+        finally:
+            torch.set_num_threads(threads)
         error = max((together[key] - alone[key]).abs().max() for key in alone)
         print(f"two processes against one: {error:.2g}")
         assert error < 4e-6

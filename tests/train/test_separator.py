@@ -10,11 +10,15 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from macs_core import MACS
+from macs_core.weights.loading import build_separator
+from macs_core.weights.store import read
+from support.sounds import noise, tone
 from support.videos import write_sound
 from training.data.manifest import Manifest
 from training.engine.devices import launch
 from training.engine.feed import Feed
 from training.settings import SeparatorSettings
+from training.stage1.network import Learner
 from training.stage1.train import SeparatorStage
 
 
@@ -27,7 +31,9 @@ def test_it_learns_to_separate_real_sounds(train, shared, quick, macs_command, s
         writer.writeheader()
         writer.writerows(rows)
     train("prepare", sounds, tmp_path, "--annotations", tmp_path / "esc10.csv")
-    options = ["--epochs", 1, "--micro-batch", 4, "--review-epochs", 1, "--lr", 0.01]
+    options = ["--epochs", 3, "--review-epochs", 3, "--lr", 0.01, "--seconds", 1]
+    options += ["--batch-size", 8, "--micro-batch", 8]
+    options += ["--no-ranking", "--no-contrastive"]  # a random CLAP has nothing to teach
     options += ["--width", 8, "--level-widths", "8,16,16", "--dropout", 0]
     result = train("separator", tmp_path, tmp_path / "out", *quick["separator"], *options).json
     before, after = (review["si_sdr_gain"] for review in result["validation"])
@@ -95,11 +101,27 @@ def test_the_total_follows_lambda_and_the_ablations(stage):
 
     found = parts(1)
     semantic = found["ranking"] + found["contrastive"]
-    assert found["loss"] == pytest.approx(0.75 * found["reconstruction"] + 0.25 * semantic, abs=1e-5)
+    assert found["loss"] == pytest.approx(
+        0.75 * found["reconstruction"] + 0.25 * semantic, abs=1e-5
+    )
     assert parts(4, ranking=False).keys() == {"loss", "reconstruction", "contrastive"}
     assert parts(4, contrastive=False).keys() == {"loss", "reconstruction", "ranking"}
     for found in (parts(0), parts(4, ranking=False, contrastive=False)):
         assert found == dict.fromkeys(["loss", "reconstruction"], found["loss"])
+
+
+def test_the_trainable_form_has_the_plain_separators_gradients(short_models):
+    stored = read(short_models / "separator.safetensors", "separator")
+    plain = build_separator(stored).requires_grad_(True).double().train()
+    tuned = Learner(build_separator(stored)).separator.double().train()
+    spectrum = plain.spectrum(torch.stack([noise(0.5), tone(300, 0.5)])).cdouble()
+    for separator in (plain, tuned):
+        torch.manual_seed(0)
+        separator.masks(spectrum)[:, 0].square().sum().backward()
+    for ours, theirs in zip(tuned.parameters(), plain.parameters(), strict=True):
+        assert torch.allclose(ours.grad, theirs.grad, atol=1e-7)
+    for ours, theirs in zip(tuned.buffers(), plain.buffers(), strict=True):
+        assert not ours.is_floating_point() or torch.allclose(ours, theirs)
 
 
 def test_gradient_checkpointing_changes_nothing(stage):
@@ -113,7 +135,9 @@ def test_half_precision_survives_full_scale_sound(stage, monkeypatch):
     """A loud tone's power is beyond fp16. The CPU's autocast stands in for a GPU's."""
     made, batch = stage()
     made.model.separator.entry.weight.data *= 300
-    batch["clips"] = torch.sin(torch.arange(8000) * 0.3).expand(2, 2, -1) * torch.tensor([[1], [0.9]])
+    batch["clips"] = torch.sin(torch.arange(8000) * 0.3).expand(2, 2, -1) * torch.tensor(
+        [[1], [0.9]]
+    )
     half = torch.autocast("cpu", torch.float16)
     monkeypatch.setattr(made.accelerator, "autocast", lambda: half)
     with made.losses(half(made.model), batch, 1) as losses:
@@ -122,7 +146,9 @@ def test_half_precision_survives_full_scale_sound(stage, monkeypatch):
 
 def test_fine_tuning_starts_from_the_given_weights(train, data, quick, short_models, tmp_path):
     options = ["--init", "separator.safetensors", "--lr", 1e-7, "--width", 16]
-    tuned = load_file(train("separator", data, tmp_path, *quick["separator"], *options).json["weights"])
+    tuned = load_file(
+        train("separator", data, tmp_path, *quick["separator"], *options).json["weights"]
+    )
     base = load_file(short_models / "separator.safetensors")
     assert 0 < (tuned["exit.weight"] - base["exit.weight"]).abs().max() < 1e-5
     assert MACS(tmp_path, device="cpu").embed(data / "0.wav").sources.shape == (1, 6, 24)
@@ -134,7 +160,9 @@ def test_without_labels_it_says_so_and_needs_no_tokenizer(train, quick, short_mo
     (tmp_path / "models").mkdir()
     shutil.copy(short_models / "clap.safetensors", tmp_path / "models")
     train("prepare", tmp_path / "media", tmp_path)
-    result = train("separator", tmp_path, tmp_path, *quick["separator"], "--models", tmp_path / "models")
+    result = train(
+        "separator", tmp_path, tmp_path, *quick["separator"], "--models", tmp_path / "models"
+    )
     assert "no labels, so the contrastive loss is left out" in result.stderr
     scalars = EventAccumulator(result.json["logs"]).Reload().Tags()["scalars"]
     assert "train/ranking" in scalars and "train/contrastive" not in scalars

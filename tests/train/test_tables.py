@@ -74,7 +74,9 @@ def test_any_table_is_read_or_refused(scratch, junk):
 
 
 def test_times():
-    seconds = [Row("", {"t": text}).seconds("t") for text in ("", "1.5", "1,5", "1:02", "1:00:01.5")]
+    seconds = [
+        Row("", {"t": text}).seconds("t") for text in ("", "1.5", "1,5", "1:02", "1:00:01.5")
+    ]
     assert seconds == [0, 1.5, 1.5, 62, 3601.5]
     for text in ("-1", "nan", "soon", "1,234.5"):
         with pytest.raises(MACSError, match="line 3: t is"):
@@ -144,7 +146,10 @@ def test_defaults_are_the_papers():
     wanted = {"separator": (10, 1e-3, 16, 0.1, 0.01), "adapter": (15, 1e-4, 16, 0.1, 0.01)}
     for step, values in wanted.items():
         found = settings(step)
-        assert tuple(found[x] for x in ("epochs", "lr", "batch_size", "warmup", "weight_decay")) == values
+        assert (
+            tuple(found[x] for x in ("epochs", "lr", "batch_size", "warmup", "weight_decay"))
+            == values
+        )
 
 
 def test_flags_override_sections_which_override_the_top(scratch):

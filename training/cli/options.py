@@ -58,13 +58,17 @@ def _apply_configs(context: click.Context, _: click.Parameter, names: Sequence[s
     step, values = str(context.command.name), {}
     for name in names:
         preset = _PRESETS / f"{name.lower()}.yaml"
-        found = list(_read(preset if not Path(name).is_file() and preset.is_file() else Path(name), known))
+        found = list(
+            _read(preset if not Path(name).is_file() and preset.is_file() else Path(name), known)
+        )
         for wanted in ("", *_SECTIONS.get(step, [step])):
             values |= {key: value for section, key, value in found if section == wanted}
     context.default_map = {key: value for key, value in values.items() if value is not None}
 
 
-def _read(path: Path, known: Mapping[str, Collection[str]]) -> Iterator[tuple[str, str, str | None]]:
+def _read(
+    path: Path, known: Mapping[str, Collection[str]]
+) -> Iterator[tuple[str, str, str | None]]:
     """Each setting's section ("" at the top), name and value."""
     import yaml
 
@@ -76,7 +80,9 @@ def _read(path: Path, known: Mapping[str, Collection[str]]) -> Iterator[tuple[st
             raise problem(node, "expected lines of the form `name: value`.")
         seen = set()
         for key, value in node.value:
-            name = str(key.value if key.id == "scalar" else "?").lower().strip("-").replace("-", "_")
+            name = (
+                str(key.value if key.id == "scalar" else "?").lower().strip("-").replace("-", "_")
+            )
             is_section = not section and name in known and value.id == "mapping"
             if (name, is_section) in seen:
                 raise problem(key, f"{name} is given twice.")

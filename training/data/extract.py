@@ -2,8 +2,8 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from PIL import Image, ImageStat
@@ -18,7 +18,7 @@ from macs_core.files import replacing
 from ..digests import bytes_digest, file_digest
 from .entries import Entry, Part, Skipped
 from .manifest import Clip
-from .pictures import is_image, probe, read_frames, read_image
+from .pictures import is_image, probe, read_frame, read_image
 
 RATE = 16_000
 _DARK = 10  # mean brightness, of 255
@@ -111,9 +111,9 @@ class Extractor:
 
 def _first_bright(video: Path, times: Sequence[float]) -> Image.Image:
     """The first frame that is not dark, or else the first."""
-    with closing(read_frames(video, times)) as frames:
-        first = next(frames)
-        return first if not _is_dark(first) else next((x for x in frames if not _is_dark(x)), first)
+    frames = (read_frame(video, seconds) for seconds in times)
+    first = next(frames)
+    return next((frame for frame in chain([first], frames) if not _is_dark(frame)), first)
 
 
 def _is_dark(image: Image.Image) -> bool:

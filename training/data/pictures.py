@@ -1,6 +1,6 @@
 """Reads pictures, and frames of videos, the way that a viewer shows them."""
 
-from collections.abc import Generator, Iterable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,41 +51,38 @@ def read_image(path: Path) -> Image.Image:
     return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
 
 
-def read_frames(path: Path, times: Iterable[float]) -> Generator[Image.Image, None, None]:
-    """The frames on show at `times`, in seconds from the start of the video."""
+def read_frame(path: Path, seconds: float) -> Image.Image:
+    """The frame on show at `seconds` from the start of the video."""
+    # In formats without an index, a seek can fail, or land past the key frame that it needs.
+    lead = 0.0
+    while (image := _decode_frame(path, seconds - lead, seconds)) is None:
+        if lead >= seconds:
+            raise RecordingError(f"{path.name}: has no readable frame at {seconds:g} s.")
+        lead = 4 * lead + 2
+    return image
+
+
+def _decode_frame(path: Path, start: float, seconds: float) -> Image.Image | None:
     with open_media(path) as container:
-        streams = _video_streams(container)
-        if not streams:
+        stream = next(iter(_video_streams(container)), None)
+        if stream is None:
             raise RecordingError(f"{path.name}: has no video track that can be decoded.")
-        stream = streams[0]
-        for seconds in times:
-            frame = _frame_at(container, stream, seconds)
-            if frame is None:
-                raise RecordingError(f"{path.name}: has no readable frame at {seconds:g} s.")
-            width = round(frame.width * (stream.sample_aspect_ratio or 1))
-            image = frame.to_image().resize((max(width, 1), frame.height))
-            yield image.rotate(frame.rotation, expand=True)
+        origin = (container.start_time or 0) / av.time_base
+        shown = None
+        with suppress(av.FFmpegError) if start > 0 else nullcontext():
+            if start > 0:
+                container.seek(int((origin + start) * av.time_base))
+            for frame in container.decode(stream):
+                if frame.time is None or frame.time > origin + seconds:
+                    shown = shown or (None if start > 0 else frame)
+                    break
+                shown = frame
+        if shown is None:
+            return None
+        width = max(round(shown.width * float(stream.sample_aspect_ratio or 1)), 1)
+        return shown.to_image().resize((width, shown.height)).rotate(shown.rotation, expand=True)
 
 
 def _video_streams(container: av.container.InputContainer) -> list[av.VideoStream]:
     cover = av.stream.Disposition.attached_pic
     return [x for x in container.streams.video if x.codec_context and not x.disposition & cover]
-
-
-def _frame_at(
-    container: av.container.InputContainer, stream: av.VideoStream, seconds: float
-) -> av.VideoFrame | None:
-    origin = (container.start_time or 0) / av.time_base
-    lead = 0.0
-    while True:
-        # Broadcast formats have no index, so a seek can land past the key frame that it needs.
-        container.seek(int((origin + seconds - lead) * av.time_base))
-        shown = later = None
-        for frame in container.decode(stream):
-            if frame.time is None or frame.time > origin + seconds:
-                later = frame
-                break
-            shown = frame
-        if shown or lead > seconds:
-            return shown or later
-        lead = 4 * lead + 2

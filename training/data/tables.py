@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import webencodings
@@ -44,7 +45,10 @@ def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise MACSError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
     try:
-        return webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0]
+        text = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0]
+        if "\0" in text:
+            raise UnicodeError
+        return text
     except UnicodeError as error:
         raise MACSError(
             f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel).'
@@ -55,9 +59,9 @@ def read_table(
     path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[str]
 ) -> Iterator[Row]:
     """The rows below the header. `columns` gives each column's other names, best first."""
-    text = read_text(path)
-    delimiter, first, header, places = _find_header(path, text, columns, required)
-    for line, cells in _rows(path, text, delimiter):
+    lines = io.StringIO(read_text(path), newline="").readlines()
+    delimiter, first, header, places = _find_header(path, lines, columns, required)
+    for line, cells in _rows(path, lines, delimiter):
         if line <= first or not any(cells) or cells == header:
             continue
         if any(cells[len(header) :]):
@@ -69,31 +73,30 @@ def read_table(
         yield Row(f"{path}, line {line}", found)
 
 
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(path: Path, lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row with the number of its last line, without the empty cells that end it."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    line = 0
+    parse = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    reader, line = parse(lines), 0
     try:
         for row in reader:
-            # A quote that is never closed would swallow all the rows below it.
-            if row and row[-1].endswith(("\n", "\r")) and text.endswith(row[-1]):
-                raise csv.Error("a quote is never closed")
+            if reader.line_num > line + 1:  # an open quote would swallow the rows below it
+                next(parse(lines[line : reader.line_num], strict=True))
             cells, line = [cell.strip() for cell in row], reader.line_num
             while cells and not cells[-1]:
                 cells.pop()
             yield line, cells
     except csv.Error as error:
-        raise MACSError(f"{path}, line {line + 1}: {error}.") from error
+        raise MACSError(f"{path}, line {line + 1}: a quote is never closed ({error}).") from error
 
 
 def _find_header(
-    path: Path, text: str, columns: Mapping[str, Sequence[str]], required: Sequence[str]
+    path: Path, lines: Sequence[str], columns: Mapping[str, Sequence[str]], required: Sequence[str]
 ) -> tuple[str, int, list[str], dict[str, int]]:
     """The delimiter, line, cells and column places of the row that names the most columns."""
-    top = list(itertools.islice(io.StringIO(text, newline=""), _TITLE_ROWS))
+    top = lines[:_TITLE_ROWS]
     candidates = []
     for (line, content), delimiter in itertools.product(enumerate(top, 1), _DELIMITERS):
-        _, cells = next(_rows(path, content[:2**16].rstrip("\r\n") + " ", delimiter))
+        _, cells = next(_rows(path, [content[: 2**16]], delimiter))
         names = [_plain(cell) for cell in cells]
         places = {
             column: found[0]
@@ -104,7 +107,9 @@ def _find_header(
             candidates.append((delimiter, line, cells, places))
     if not candidates:
         raise MACSError(f"{path} has no header row with the columns {', '.join(required)}.")
-    best = _, line, cells, places = max(candidates, key=lambda found: (len(found[3]), len(found[2])))
+    best = _, line, cells, places = max(
+        candidates, key=lambda found: (len(found[3]), len(found[2]))
+    )
     for at in places.values():
         if sum(_plain(cell) == _plain(cells[at]) for cell in cells) > 1:
             raise MACSError(f"{path}, line {line}: two columns are called {cells[at]}.")

@@ -145,6 +145,8 @@ class Loop:
                     writer.flush()
                     run.save(self.trainee, done, self.stage.provenance)
                     saved = time.monotonic()
+                    if bar.disable:  # as in a cluster's log
+                        log.info("Saved step %d of %d, with loss %.3f.", done, steps, means["loss"])
                 period = settings.review_epochs * self.feed.steps_per_epoch
                 if period and (done == steps or done % period == 0):
                     reviews += self._review(writer, done)

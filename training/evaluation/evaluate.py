@@ -19,7 +19,6 @@ from .drawing import draw_all
 from .protocols import PROTOCOLS
 from .scores import SEPARATOR_METRICS, PictureScorer, Scores, score_separator
 
-
 _FEW = 2048  # FID's covariance is singular with fewer pictures than features
 
 
@@ -32,7 +31,8 @@ def evaluate(manifest: Manifest, output: Path, settings: EvaluateSettings) -> di
     wanted = settings.metrics or _usual_metrics(manifest.select(split), macs, settings)
     draws = not set(wanted) <= set(SEPARATOR_METRICS)
     clips = manifest.require(split, pictures=draws)
-    clips = sorted(clips, key=lambda clip: digest(settings.seed, clip.id))[: settings.limit]
+    sample = set(sorted(clips, key=lambda clip: digest(settings.seed, clip.id))[: settings.limit])
+    clips = [clip for clip in clips if clip in sample]
 
     weights = {"adapter": macs.adapter_path} if draws else {}
     weights["separator"] = macs.base_file(names.SEPARATOR)

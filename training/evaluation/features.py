@@ -33,7 +33,9 @@ def inception(weights: Path | None, device: torch.device) -> Features:
         from torch_fidelity import feature_extractor_inceptionv3 as library
 
         # torch-fidelity would run any code in the file, so it gets only the tensors.
-        torch.save(read_tensors(weights or _download(library.URL_INCEPTION_V3)), safe := io.BytesIO())
+        torch.save(
+            read_tensors(weights or _download(library.URL_INCEPTION_V3)), safe := io.BytesIO()
+        )
         safe.seek(0)
         model = library.FeatureExtractorInceptionV3("inception", ["2048"], safe).to(device)
 
@@ -60,7 +62,7 @@ def image_encoder(name: str, device: torch.device) -> Features:
     with loading(f"the image encoder {name}", "Offline, name a folder with --image-encoder."):
         model = AutoModel.from_pretrained(name).float().to(device)
         # Pillow's resizing, which the published figures used.
-        processor = AutoImageProcessor.from_pretrained(name, use_fast=False)
+        processor = AutoImageProcessor.from_pretrained(name, backend="pil")
 
     def embed(paths: Sequence[Path]) -> Tensor:
         inputs = [processor(images=read_image(path), return_tensors="pt") for path in paths]

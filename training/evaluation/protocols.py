@@ -27,7 +27,9 @@ class Protocol:
         spare = len(samples) - length
         start = below(max(spare, 1), torch.Generator().manual_seed(seed))
         padding = (0, max(-spare, 0))
-        padded = np.pad(samples.numpy(), padding, "constant" if source == "landscape" else "reflect")
+        padded = np.pad(
+            samples.numpy(), padding, "constant" if source == "landscape" else "reflect"
+        )
         mixture = torch.from_numpy(padded[None, start : start + length])
         times = (x / recording.rate for x in (start, start + length, len(samples)))
         window = Window(recording.name, *times)

@@ -77,8 +77,9 @@ def _number(key: str, value: float | None) -> str:
 
 
 def contact_sheet(clips: Sequence[Clip], drawn: Sequence[Path]) -> Image.Image:
-    """The first clips' true pictures, each above the one drawn from its sound."""
-    shown = list(zip(clips, drawn, strict=True))[:_MOST]
+    """Evenly spaced clips' true pictures, each above the one drawn from its sound."""
+    count = min(len(clips), _MOST)
+    shown = [(clips[at], drawn[at]) for at in (n * len(clips) // count for n in range(count))]
     columns, height = min(len(shown), _COLUMNS), _CAPTION + 2 * _CELL
     sheet = Image.new("RGB", (columns * _CELL, -(-len(shown) // columns) * height), "white")
     for index, (clip, path) in enumerate(shown):

@@ -112,7 +112,11 @@ class PictureScorer:
 
 
 def score_separator(
-    macs: MACS, clips: Sequence[Clip], wanted: Collection[str], settings: EvaluateSettings, to: Scores
+    macs: MACS,
+    clips: Sequence[Clip],
+    wanted: Collection[str],
+    settings: EvaluateSettings,
+    to: Scores,
 ) -> None:
     if "si-sdr" in wanted and len(clips) < 2:
         to.lack("It needs at least 2 clips.", "si_sdr_gain")

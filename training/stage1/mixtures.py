@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from macs_core.audio.limits import SILENCE
 from macs_core.audio.recording import Recording
 from macs_core.audio.windows import cut
 from macs_core.errors import MACSError
@@ -18,7 +17,8 @@ from ..digests import seed_of
 from ..engine.feed import Batch, below
 from .losses import best_si_sdr, unseparated_si_sdr
 
-_TRIES = 16  # to find a partner from another recording, or a crop that is not silent
+_TRIES = 16  # to find a partner from another recording, or a crop that is no pause
+_PAUSE = 0.01  # of the clip's mean power
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,11 @@ class Mixtures:
     def _window(self, clip: Clip, random: torch.Generator) -> Tensor:
         """A random part of a long clip, or a short one at a random place in silence."""
         samples = Recording.from_file(clip.audio, self.config.rate).samples
-        spare = self.config.samples - len(samples)
+        spare, power = self.config.samples - len(samples), samples.var()
         for _ in range(_TRIES):
             before = below(abs(spare) + 1, random) * (1 if spare > 0 else -1)
             window = F.pad(samples, (before, spare - before))  # negative padding crops
-            if window.std() > SILENCE:
+            if window.var() >= _PAUSE * min(len(samples) / len(window), 1) * power:
                 break
         return window
 

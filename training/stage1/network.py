@@ -1,18 +1,15 @@
 """The separator in its trainable form."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from macs_core.errors import MACSError
 from macs_core.models.separator import Separator, SeparatorConfig
 
 from ..settings import SeparatorSettings
+from .memory import fuse_activations
 
 _FIRST_TEMPERATURE = 0.07
 
@@ -21,6 +18,7 @@ class Learner(nn.Module):
     def __init__(self, separator: Separator) -> None:
         super().__init__()
         self.separator = separator.requires_grad_(True)
+        fuse_activations(separator)
         self.log_scale = nn.Parameter(torch.tensor(-math.log(_FIRST_TEMPERATURE)))
         for module in separator.modules():
             if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
@@ -60,26 +58,3 @@ def new_separator(settings: SeparatorSettings, rate: int) -> Separator:
 def keep_float32(module: nn.Module, device: torch.device) -> None:
     """Exempt `module` from mixed precision. Power spectra span more than fp16 can hold."""
     module.forward = torch.autocast(device.type, enabled=False)(module.forward)
-
-
-def recompute(module: nn.Module) -> None:
-    """Keep only `module`'s input for the backward pass, and run it again there."""
-    module.forward = partial(
-        checkpoint,
-        module.forward,
-        use_reentrant=False,
-        context_fn=lambda: (nullcontext(), _same_statistics(module)),
-    )
-
-
-@contextmanager
-def _same_statistics(module: nn.Module) -> Iterator[None]:
-    """The second run must not move the batch norms' running means again."""
-    norms = {x: x.momentum for x in module.modules() if isinstance(x, nn.BatchNorm2d)}
-    for norm in norms:
-        norm.momentum = 0.0
-    try:
-        yield
-    finally:
-        for norm, momentum in norms.items():
-            norm.momentum = momentum

@@ -16,7 +16,6 @@ from torch.utils.tensorboard import SummaryWriter
 
 from macs_core import MACS
 from macs_core.embeddings import check_fit
-from macs_core.models.separator import ConvNorm, Residual
 from macs_core.weights import loading, names
 from macs_core.weights.store import Stored, blaming, read
 
@@ -30,20 +29,25 @@ from ..engine.stage import Stage
 from ..settings import SeparatorSettings
 from .labels import LabelTable
 from .losses import contrastive_loss, ranking_loss, reconstruction_loss
+from .memory import checkpoint_blocks
 from .mixtures import Mixtures, si_sdr_gain
-from .network import Learner, keep_float32, new_separator, recompute
+from .network import Learner, keep_float32, new_separator
 
 log = logging.getLogger(__name__)
 
 _FSD50K_LABELS = 5
 
 
-def train_separator(manifest: Manifest, output: Path, settings: SeparatorSettings) -> dict[str, Any]:
+def train_separator(
+    manifest: Manifest, output: Path, settings: SeparatorSettings
+) -> dict[str, Any]:
     accelerator = launch(settings)
     stage = SeparatorStage(manifest, settings, accelerator)
     files = stage.macs.folder.files()
     companions = [files[name] for name in (names.CLAP, names.TOKENIZER) if name in files]
-    return Loop(stage, settings, accelerator).train(output / names.SEPARATOR, "separator", companions)
+    return Loop(stage, settings, accelerator).train(
+        output / names.SEPARATOR, "separator", companions
+    )
 
 
 def reconstruction_weight(epoch: int, settings: SeparatorSettings) -> float:
@@ -110,11 +114,7 @@ class SeparatorStage(Stage):
         for module in (separator.entry, self.clap.front_end):
             keep_float32(module, self.accelerator.device)
         if self.settings.gradient_checkpointing:
-            blocks = [x for x in separator.modules() if isinstance(x, Residual)]
-            inner = {part for block in blocks for part in block.modules()}
-            blocks += [x for x in separator.modules() if isinstance(x, ConvNorm) and x not in inner]
-            for block in blocks:
-                recompute(block)
+            checkpoint_blocks(separator)
 
     @contextmanager
     def losses(self, model: nn.Module, batch: Batch, epoch: int) -> Iterator[dict[str, Tensor]]:

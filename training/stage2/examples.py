@@ -23,7 +23,7 @@ class NoisedPictures:
         return len(self.entries)
 
     def draw(self, index: int, random: torch.Generator) -> Batch:
-        """ "sounds" [M, D], "text" [L, D'], "timestep" [], and "noised" and "target" [C, h, w]."""
+        """Its sounds [M, D], text [L, D'], timestep [], and noised latent and target [C, h, w]."""
         entries, scheduler, settings = self.entries[index], self.scheduler, self.settings
         sounds, pictures = self.cache[entries.sound], self.cache[entries.picture]
         mean, deviation = pictures[below(len(pictures), random)]

@@ -131,7 +131,9 @@ class AdapterStage(Stage):
                     guidance_scale=defaults.GUIDANCE,
                     output_type="latent",
                 ).images
-            latents = [x.to(vae.device, vae.dtype) / vae.config.scaling_factor for x in (true, drawn)]
+            latents = [
+                x.to(vae.device, vae.dtype) / vae.config.scaling_factor for x in (true, drawn)
+            ]
             pixels = torch.cat([vae.decode(latent).sample[0] for latent in latents], dim=2)
             writer.add_image(f"samples/{number}", (pixels / 2 + 0.5).nan_to_num().clamp(0, 1), step)
         vae.cpu()
@@ -139,4 +141,6 @@ class AdapterStage(Stage):
 
     def export(self) -> Stored:
         adapter = self.model.adapter
-        return Stored("adapter", asdict(replace(adapter.config, clap=self.clap)), adapter.state_dict())
+        return Stored(
+            "adapter", asdict(replace(adapter.config, clap=self.clap)), adapter.state_dict()
+        )

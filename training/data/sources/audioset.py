@@ -34,7 +34,9 @@ def list_entries(media: Path, annotations: Path) -> Listing:
         else:
             weak = {segment.name: segment for segment in _read_weak(path, names)}
     if untimed := len(weak.keys() - strong.keys()):
-        log.warning("%d clips are not in %s, so their frames come from the middle.", untimed, _STRONG)
+        log.warning(
+            "%d clips are not in %s, so their frames come from the middle.", untimed, _STRONG
+        )
     timed = {name: replace(weak.get(name, x), moments=x.moments) for name, x in strong.items()}
     return match(list((weak | timed).values()), media)
 

@@ -72,7 +72,9 @@ def _entry(
             sounds.append((not held.seconds, held.video, part))
     if not sounds and not videos:
         if unplaced:
-            reason = f"{unplaced.name} could be any of this video's clips. Add the start to its name."
+            reason = (
+                f"{unplaced.name} could be any of this video's clips. Add the start to its name."
+            )
             return Skipped(segment.name, "ambiguous", reason)
         return Skipped(segment.name, "missing", "No sound or video has its id and start.")
     sound = min(sounds, key=lambda found: found[:2])[2] if sounds else videos[0]
