@@ -12,9 +12,9 @@ from .digests import digest
 _MARK_LENGTH = 14
 
 
-def describe(source: str, clips: Sequence[Clip], parent: tuple[Path, str] | None) -> dict[str, Any]:
-    """`parent` is the file and kind of the weights being fine-tuned, whose clips count too."""
-    inherited, complete = _seen(*parent) if parent else (set(), True)
+def describe(source: str, clips: Sequence[Clip], parent: Path | None, kind: str) -> dict[str, Any]:
+    """`parent` is the file being fine-tuned, whose clips count too."""
+    inherited, complete = _seen(parent, kind) if parent else (set(), True)
     seen = inherited.union(*map(_marks, clips))
     return {"source": source, "clips": len(clips), "seen": sorted(seen), "complete": complete}
 

@@ -80,7 +80,7 @@ def _fill_gaps(
 ) -> Iterator[av.AudioFrame]:
     """Put silence where a track starts late or pauses, so that times are those a player shows."""
     due = (container.start_time or 0) / av.time_base
-    resets = container.format.flags & av.format.Flags.ts_discont.value  # type: ignore[operator]
+    resets = container.format.flags & av.format.Flags.ts_discont.value
     for frame in frames:
         gap = 0.0 if frame.time is None else frame.time - due
         if abs(gap) > _JITTER:

@@ -16,12 +16,14 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from macs_core import MACS, MACSPipeline
 from macs_core.diffusion.attach import cross_attention_layers, hearing
 from macs_core.weights.store import read
+from support import checkpoints
 from support.videos import write_picture, write_sound
 from training.data.manifest import Manifest
 from training.engine.devices import launch
 from training.engine.loop import Loop
 from training.settings import AdapterSettings
 from training.stage2 import views
+from training.stage2.frozen import freeze
 from training.stage2.train import AdapterStage
 
 
@@ -73,6 +75,16 @@ def test_shared_attention_is_the_tokens_appended_to_the_prompt(loop):
     with hearing(unet, condition, [False], len(tokens)):
         found = unet(batch["noised"], batch["timestep"], batch["text"])
     assert torch.allclose(found.sample, expected.sample, atol=1e-4)
+
+
+def test_the_frozen_unet_passes_on_the_plain_ones_gradient():
+    found = []
+    for ready in (lambda unet: None, lambda unet: freeze(unet, torch.device("cpu"), torch.float32)):
+        ready(unet := checkpoints.unet(checkpoints.TINY))
+        torch.manual_seed(0)
+        latent, text = torch.randn(1, 4, 9, 16), torch.randn(1, 77, 48, requires_grad=True)
+        found += torch.autograd.grad(unet(latent, 500, text).sample.square().sum(), text)
+    assert (found[0] - found[1]).norm() < 1e-4 * found[0].norm()
 
 
 def test_the_loss_falls(loop):

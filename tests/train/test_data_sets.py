@@ -69,6 +69,18 @@ def test_audioset(prepare, tmp_path):
     assert second(clips["s9d-2nhuJCQ_30"]) == 5  # seconds 5 to 8 have four events
 
 
+def test_audiosets_files_as_a_spreadsheet_saves_them(train, tmp_path):
+    rows = [
+        "# YTID; start_seconds; end_seconds; positive_labels;",
+        'abcdefghijk;0;10;" ""/m/a";"/m/b"""',
+    ]
+    (tmp_path / "Eval_Segments.csv").write_text("\n".join(rows))
+    (tmp_path / "mid_to_display_name.tsv").write_bytes(b'/m/a\t"Hoot, toot"\r/m/b\tOwl\r')
+    write_sound(tmp_path / "abcdefghijk.wav")
+    train("prepare", tmp_path, tmp_path, "--source", "audioset")
+    assert Manifest.load(tmp_path).clips[0].labels == ("Hoot, toot", "Owl")
+
+
 def test_landscape(prepare, train, tmp_path):
     for number, name in enumerate(
         ["00wUFSUwR-g#373#383", "CI0jX5TMs0Q#457#467", "00wUFSUwR-g#1#11"]

@@ -16,6 +16,8 @@ from safetensors.torch import load_file
 
 from macs_core.weights.store import read
 from support.obtain import ROOT
+from training import provenance
+from training.data.manifest import Manifest
 from training.engine.loop import Loop
 from training.stage1.train import SeparatorStage
 from training.stage2.train import AdapterStage
@@ -117,6 +119,20 @@ def test_nothing_is_replaced_or_mixed_unasked(train, data, quick, unbroken, shor
     assert same(done / "separator.safetensors", unbroken["separator"])
     train("separator", data, done, *quick["separator"], "--epochs", 4, "--accept-changes")
     assert saved_step(done) == 8 and not same(done / "separator.safetensors", unbroken["separator"])
+
+
+def test_a_run_stored_in_format_1_resumes(train, tmp_path):
+    """It stopped after step 1 of 2. These files are what users have: never write them again."""
+    stored = ROOT / "tests" / "stored" / "1"
+    folder = shutil.copytree(stored.with_name("1-training"), tmp_path / "run")
+    clip = Manifest.load(folder).clips[1]
+    assert (clip.id, clip.audio, clip.labels) == ("b.flac", folder / "b.flac", ("rain",))
+    result = train("separator", folder, folder, "--models", stored, "--config", folder / "run.yaml")
+    assert "Resuming after step 1 of 2" in result.stderr
+    found, expected = load_file(result.json["weights"]), load_file(folder / "expected.safetensors")
+    assert torch.allclose(found["exit.weight"], expected["exit.weight"], atol=1e-4)
+    record = provenance.overlap(folder / "expected.safetensors", "separator", [clip])
+    assert record == {"status": "overlaps", "clips": 1}
 
 
 @each_stage

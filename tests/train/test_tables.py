@@ -75,9 +75,10 @@ def test_any_table_is_read_or_refused(scratch, junk):
 
 def test_times():
     seconds = [
-        Row("", {"t": text}).seconds("t") for text in ("", "1.5", "1,5", "1:02", "1:00:01.5")
+        Row("", {"t": text}).seconds("t")
+        for text in ("", "1.5", "1,5", "1:02", "1:00:01.5", "5E-01")
     ]
-    assert seconds == [0, 1.5, 1.5, 62, 3601.5]
+    assert seconds == [0, 1.5, 1.5, 62, 3601.5, 0.5]
     for text in ("-1", "nan", "soon", "1,234.5"):
         with pytest.raises(MACSError, match="line 3: t is"):
             Row("line 3", {"t": text}).seconds("t")

@@ -55,7 +55,8 @@ def _apply_configs(context: click.Context, _: click.Parameter, names: Sequence[s
         for step, command in context.parent.command.commands.items()
     }
     known[""] = set().union(*known.values())
-    step, values = str(context.command.name), {}
+    step = str(context.command.name)
+    values: dict[str, str | None] = {}
     for name in names:
         preset = _PRESETS / f"{name.lower()}.yaml"
         found = list(

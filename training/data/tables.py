@@ -16,7 +16,7 @@ from macs_core.errors import MACSError
 MAX_BYTES = 2**29
 _DELIMITERS = ",\t;|"
 _TITLE_ROWS = 100  # the most rows above a header
-_TIME = re.compile(r"(\d+:){0,2}\d*[.,]?\d+|\d+\.")
+_TIME = re.compile(r"(\d+:){0,2}\d*[.,]?\d+([eE][-+]?\d\d?)?|\d+\.")
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Row:
     def seconds(self, column: str) -> float:
         """Seconds, with a decimal point or comma, or [h:]m:s. An empty cell is 0."""
         text = self[column] or "0"
-        if not _TIME.fullmatch(text) or len(text) > 30:
+        if len(text) > 30 or not _TIME.fullmatch(text):
             raise self.error(f"{column} is {text!r:.40}, which is neither seconds nor m:s")
         parts = reversed(text.replace(",", ".").split(":"))
         return sum(float(part) * 60**place for place, part in enumerate(parts))
@@ -56,14 +56,19 @@ def read_text(path: Path) -> str:
 
 
 def read_table(
-    path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[str]
+    path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[str], spills: bool = False
 ) -> Iterator[Row]:
-    """The rows below the header. `columns` gives each column's other names, best first."""
+    """The rows below the header. `columns` gives each column's other names, best first.
+
+    If the last column `spills`, it takes all the cells that are left.
+    """
     lines = io.StringIO(read_text(path), newline="").readlines()
     delimiter, first, header, places = _find_header(path, lines, columns, required)
     for line, cells in _rows(path, lines, delimiter):
         if line <= first or not any(cells) or cells == header:
             continue
+        if spills:
+            cells[len(header) - 1 :] = [",".join(cells[len(header) - 1 :])]
         if any(cells[len(header) :]):
             raise MACSError(
                 f"{path}, line {line}: has more cells than the header. Put a cell that "

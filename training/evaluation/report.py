@@ -24,7 +24,7 @@ _TITLES = {
     "label_spread": "Label spread",
 }
 # From the MACS paper (arXiv 2503.10287), in the order above.
-_PUBLISHED = {
+_PUBLISHED: dict[str, dict[str, tuple[float | None, ...]]] = {
     "llp": {
         "LLP-multi": (87.09, 20.47, 0.0157, 0.0754, 1.3038, 0.6269, 1.7231, None, 0.087),
         "LLP-multi, no ranking": (89.85, 23.45, 0.0179, 0.0731, 1.1772, 0.6044, 1.5593),

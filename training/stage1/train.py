@@ -97,7 +97,7 @@ class SeparatorStage(Stage):
             self.labels = LabelTable.of(clips, per_clip, self.macs.clap_text)
             del self.macs.clap_text
 
-        self.provenance = provenance.describe(manifest.source, clips, init and (init, "separator"))
+        self.provenance = provenance.describe(manifest.source, clips, init, "separator")
         self.inputs = {
             "the hash of the clips": digest([(x.id, x.origin, x.group, x.labels) for x in clips]),
             "the hash of the models": digest(self.clap.config.id, init and file_digest(init)),

@@ -19,7 +19,6 @@ from macs_core.diffusion import defaults
 from macs_core.diffusion.attach import hearing
 from macs_core.diffusion.checkpoint import load_checkpoint
 from macs_core.embeddings import check_fit
-from macs_core.models.cpu import use_pointwise_linears
 from macs_core.weights import loading, names
 from macs_core.weights.store import Stored
 
@@ -34,6 +33,7 @@ from ..engine.stage import Stage
 from ..settings import AdapterSettings
 from .cache import Cache, Encoder
 from .examples import NoisedPictures
+from .frozen import freeze
 from .network import Learner, new_adapter
 
 _SAMPLES, _SAMPLE_STEPS = 2, 12
@@ -80,7 +80,7 @@ class AdapterStage(Stage):
         scheduler = DDPMScheduler.from_config(self.pipe.scheduler.config)
         self.examples = NoisedPictures(cache, entries, empty, scheduler, settings)
 
-        self.provenance = provenance.describe(manifest.source, clips, init and (init, "adapter"))
+        self.provenance = provenance.describe(manifest.source, clips, init, "adapter")
         noising = scheduler.config.prediction_type, scheduler.betas.tolist()
         self.inputs = {
             "the hash of the clips and their encoders": digest([astuple(x) for x in entries]),
@@ -96,8 +96,7 @@ class AdapterStage(Stage):
         pipe.text_encoder = pipe.vae.encoder = None  # samples need only the decoder
         release_memory()
         dtype = getattr(torch, defaults.PRECISIONS[precision_of(accelerator)])
-        use_pointwise_linears(pipe.unet)
-        nn.Module.to(pipe.unet.requires_grad_(False), accelerator.device, dtype)
+        freeze(pipe.unet, accelerator.device, dtype)
         if self.settings.gradient_checkpointing:
             pipe.unet.enable_gradient_checkpointing()
 

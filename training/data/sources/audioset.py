@@ -9,7 +9,7 @@ from pathlib import Path
 
 from macs_core.errors import MACSError
 
-from ..entries import Listing, best_moments, split_labels
+from ..entries import Listing, best_moments
 from ..tables import Row, read_table, read_text
 from .search import Annotations
 from .youtube import Segment, match
@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 _WEAK, _STRONG = "eval_segments.csv", "audioset_eval_strong.tsv"
 _SECONDS = 10
 _SEGMENT = re.compile(r"([\w-]{11})_(\d{1,9})")  # the start is in milliseconds
-_NAME_ROW = re.compile(r'^\W*?(/\w/\w+)"? *[\t,;] *"?([^\t";\r\n]+)', re.MULTILINE)
+_MID = re.compile(r"/\w/\w+")
+_NAME_ROW = re.compile(rf'({_MID.pattern})"? *[\t,;|] *"?([^\t";|\r\n]+)')
 
 
 def list_entries(media: Path, annotations: Path) -> Listing:
@@ -43,8 +44,12 @@ def list_entries(media: Path, annotations: Path) -> Listing:
 
 def _read_weak(path: Path, names: dict[str, str]) -> Iterable[Segment]:
     columns = dict.fromkeys(("YTID", "start_seconds", "end_seconds", "positive_labels"), ())
-    for row in read_table(path, columns, list(columns)):
-        labels = tuple(_name(mid, names, row) for mid in split_labels(row["positive_labels"]))
+    # Spreadsheets overlook this file's quotes, and put each label in a cell of its own.
+    for row in read_table(path, columns, list(columns), spills=True):
+        mids = _MID.findall(row["positive_labels"])
+        if not mids:
+            raise row.error("it has no labels of the form /m/09x0r")
+        labels = tuple(_name(mid, names, row) for mid in mids)
         yield Segment(row["YTID"], row.seconds("start_seconds"), row.seconds("end_seconds"), labels)
 
 
@@ -67,14 +72,17 @@ def _read_strong(path: Path, names: dict[str, str]) -> Iterable[Segment]:
 
 
 def _class_names(files: Annotations) -> dict[str, str]:
-    names = {}
+    names: dict[str, str] = {}
     for path in files.find("mid_to_display_name.tsv"):  # it has no header
         names |= {mid: name.strip(" ,") for mid, name in _NAME_ROW.findall(read_text(path))}
     for path in files.find("class_labels_indices.csv"):
         columns = {"mid": (), "display_name": ()}
         names |= {x["mid"]: x["display_name"] for x in read_table(path, columns, list(columns))}
     if not names:
-        raise MACSError(f"{files.root} has no class_labels_indices.csv or mid_to_display_name.tsv.")
+        raise MACSError(
+            f"{files.root} has no class names in class_labels_indices.csv or "
+            "mid_to_display_name.tsv."
+        )
     return names
 
 

@@ -1,10 +1,11 @@
 """FSD50K: labelled sounds without pictures, for stage 1."""
 
+import re
 from pathlib import Path
 
 from ..entries import Entry, Listing, Part, Skipped, split_labels, tidy_labels
 from ..pictures import is_image
-from ..tables import read_table
+from ..tables import Row, read_table
 from .search import Annotations, media_files
 
 # Branches of the AudioSet ontology that the paper's training leaves out as too broad to hear.
@@ -29,14 +30,14 @@ def list_entries(media: Path, annotations: Path) -> Listing:
     files = Annotations(annotations)
     sounds = {path.stem: path for path in media_files(media).values() if not is_image(path)}
     collected = {
-        row["fname"]: row["labels"]
+        _name(row): row["labels"]
         for path in files.find("collection_dev.csv", "collection_eval.csv")
         for row in read_table(path, _COLUMNS, _REQUIRED)
     }
     listed: dict[str, Entry | Skipped] = {}
     for path in files.require("dev.csv", "eval.csv", "collection_dev.csv", "collection_eval.csv"):
         for row in read_table(path, _COLUMNS, _REQUIRED):
-            name = row["fname"]
+            name = _name(row)
             split = row["split"].lower() or ("test" if "eval" in path.stem.lower() else "train")
             if split not in ("train", "val", "test"):
                 raise row.error(f"the split is {split!r:.40}, and must be train or val")
@@ -48,3 +49,9 @@ def list_entries(media: Path, annotations: Path) -> Listing:
                 group = f"recording freesound-{name}"
                 listed[name] = Entry(name, Part(sounds[name]), None, concrete, "", group, split)
     return list(listed.values())
+
+
+def _name(row: Row) -> str:
+    if not (number := re.fullmatch(r"(\d+)(?:\.0|\.wav)?", row["fname"])):
+        raise row.error(f"fname is {row['fname']!r:.40}, and must be a plain whole number")
+    return number[1]

@@ -1,0 +1,37 @@
+"""Readies a frozen UNet to pass gradients on, in as little memory as that takes."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.grad import conv2d_input
+
+from macs_core.models.cpu import use_pointwise_linears
+
+
+def freeze(unet: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
+    use_pointwise_linears(unet)
+    nn.Module.to(unet.requires_grad_(False), device, dtype)  # diffusers' own would warn
+    for module in unet.modules():
+        if type(module) is nn.Conv2d:
+            module.__class__ = _FrozenConv
+
+
+class _FrozenConv(nn.Conv2d):
+    """torch's convolution keeps its input, which only the gradient of its weight would need."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _Convolve.apply(input, self)
+
+
+class _Convolve(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, conv: Any) -> Tensor:
+        ctx.shape, ctx.weight = x.shape, conv.weight
+        ctx.geometry = conv.stride, conv.padding, conv.dilation, conv.groups
+        return F.conv2d(x, conv.weight, conv.bias, *ctx.geometry)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return conv2d_input(ctx.shape, ctx.weight, gradients[0], *ctx.geometry), None
