@@ -20,6 +20,7 @@ class Embeddings:
     weights: Tensor  # [B, M]; 0 removes a source from the picture
     windows: tuple[Window, ...]
     clap: str  # the id of the CLAP that made them
+    separator: str | None = None  # and of the separator, if known
 
 
 def check_fit(clap: ClapAudio, rate: int, samples: int) -> None:
@@ -46,6 +47,5 @@ def embed(clap: ClapAudio, sources: Sources, progress: Progress = no_progress) -
     progress(count, count)
     vectors, level = torch.stack(embedded), torch.stack(levels)
     weights = torch.ones_like(level)
-    return Embeddings(
-        vectors[:, :-1], vectors[:, -1], level, weights, sources.windows, clap.config.id
-    )
+    makers = clap.config.id, sources.separator
+    return Embeddings(vectors[:, :-1], vectors[:, -1], level, weights, sources.windows, *makers)

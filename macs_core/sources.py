@@ -21,6 +21,7 @@ class Sources:
     mixture: Tensor  # [B, T], their sum
     rate: int
     windows: tuple[Window, ...]
+    separator: str  # its id
 
 
 def check_batch(size: int) -> None:
@@ -51,4 +52,4 @@ def separate(
         progress(index, len(mixtures))
         waveforms[index] = separator(mixture[None])[0]
     progress(len(mixtures), len(mixtures))
-    return Sources(waveforms, torch.stack(mixtures), config.rate, windows)
+    return Sources(waveforms, torch.stack(mixtures), config.rate, windows, separator.id)

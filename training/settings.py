@@ -1,13 +1,16 @@
 """Each step's settings, with the paper's values as defaults. The flags are made from these."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from macs_core.cli.options import Number
 from macs_core.diffusion import defaults
+from macs_core.errors import MACSError
+
+SettingsT = TypeVar("SettingsT", bound="LoopSettings")
 
 METRICS = ("fid", "clip-fid", "kid", "ais", "iis", "si-sdr", "label-spread")
 IMAGE_ENCODER = "openai/clip-vit-base-patch32"
@@ -38,6 +41,15 @@ def _choice(*names: str) -> click.Choice:
 def recipe(settings: Any) -> dict[str, Any]:
     values = {x.name: getattr(settings, x.name) for x in fields(settings) if x.metadata["recipe"]}
     return {name: list(x) if isinstance(x, tuple) else x for name, x in values.items()}
+
+
+def adopt_shape(settings: SettingsT, shape: dict[str, Any]) -> SettingsT:
+    """`settings` with the `shape` of the weights to fine-tune, which no flag may contradict."""
+    for name, value in shape.items():
+        if getattr(settings, name) not in (value, getattr(type(settings), name)):
+            flag = "--" + name.replace("_", "-")
+            raise MACSError(f"{flag} shapes only a new model. That of --init has {value}.")
+    return replace(settings, **shape)
 
 
 _COUNT, _COUNT_OR_0 = click.IntRange(1, 2**20), click.IntRange(0, 2**20)

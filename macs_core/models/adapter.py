@@ -21,6 +21,7 @@ class AdapterConfig:
     token_width: int = 768
     dropout: float = 0.5
     clap: str | None = None  # the id of the CLAP that it was trained with
+    separator: str | None = None  # and of the separator, whose slots it has learned
     shared_attention: bool = False  # the paper's ablation: tokens join the prompt's attention
 
 
@@ -51,6 +52,7 @@ class Adapter(nn.Module):
         """[2, B, M, D']: the positive pass's tokens, and the negative's, made from zeros."""
         sources = embeddings.sources
         self.check_input(sources.shape[1], sources.shape[2], embeddings.clap)
+        self.check_separator(embeddings.separator)
         return self(torch.stack([sources, torch.zeros_like(sources)]))
 
     def check_input(self, sources: int, width: int, clap: str) -> None:
@@ -65,6 +67,13 @@ class Adapter(nn.Module):
             raise WeightsError(
                 f"The adapter was trained with CLAP {config.clap}, but these embeddings come from "
                 f"CLAP {clap}. Use the CLAP that came with the adapter."
+            )
+
+    def check_separator(self, separator: str | None) -> None:
+        if separator and self.config.separator not in (None, separator):
+            raise WeightsError(
+                "The adapter was trained with another separator. Use the separator.safetensors of "
+                "the folder that training wrote: with --models, or in ComfyUI's MACS Loader."
             )
 
     def condition(self, embeddings: Embeddings, strength: float = 1.0) -> Condition:

@@ -1,5 +1,6 @@
 """Stage 1 of MACS: a UNet that masks a mixture's spectrogram into its sources."""
 
+import hashlib
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -118,6 +119,12 @@ class Separator(nn.Module):
         self.narrow = _conv3(2 * width, width)
         self.refine = _conv3(width, width)
         self.exit = nn.Conv2d(width, sources, 1)
+
+    @property
+    def id(self) -> str:
+        """Tells one set of weights from another, in any precision."""
+        signs = torch.cat([self.bin_position, self.frame_position], dim=1).signbit()
+        return hashlib.sha256(signs.cpu().numpy().tobytes()).hexdigest()[:16]
 
     def forward(self, mixture: Tensor) -> Tensor:
         """Windows [B, samples] to sources [B, M, samples] that sum to them."""

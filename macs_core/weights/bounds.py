@@ -13,7 +13,7 @@ _LARGEST_OF = {
     "spec_size": 2048,
     "upsampling": 16,
 }
-_TEXTS = ("id", "clap")
+_TEXTS = ("id", "clap", "separator")
 _FLAGS = ("shared_attention",)
 _NOT_SIZES = ("dropout", "layer_norm_eps", "low_hz", "high_hz", "pad_token_id")
 

@@ -13,7 +13,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from macs_core import MACS, MACSPipeline
+from macs_core import MACS, MACSError, MACSPipeline
 from macs_core.diffusion.attach import cross_attention_layers, hearing
 from macs_core.weights.store import read
 from support import checkpoints
@@ -177,6 +177,15 @@ def test_sound_views_are_never_silent(length, count, place):
     found = views.sound_views(samples, 100, count)
     assert 1 <= len(found) <= count and found.shape[1] == 100
     assert found.amax(dim=1).tolist() == pytest.approx([0.1] * len(found))
+
+
+def test_an_adapter_refuses_another_separator(train, data, quick, tmp_path):
+    train("adapter", data, tmp_path / "adapter", *quick["adapter"], "--epochs", 1)
+    train("separator", data, tmp_path / "separator", *quick["separator"], "--epochs", 1)
+    own, other = MACS(tmp_path / "adapter"), MACS(tmp_path / "separator")
+    assert own.adapter.tokens(own.embed(data / "0.wav")).isfinite().all()
+    with pytest.raises(MACSError, match="another separator"):
+        own.adapter.tokens(other.embed(data / "0.wav"))
 
 
 def test_the_authors_buckets():

@@ -82,6 +82,29 @@ def test_a_folder_of_pairs(train, tmp_path):
     assert "--overwrite" in train("prepare", tmp_path, tmp_path, status=1).stderr
 
 
+def test_only_what_belongs_together_is_paired(train, tmp_path):
+    write_video(tmp_path / "monday" / "001.mp4", [90])
+    write_sound(tmp_path / "tuesday" / "001.wav")
+    write_picture(tmp_path / "rain.jpg")
+    for suffix in ("wav", "flac"):
+        write_sound(tmp_path / f"rain.{suffix}")
+    write_video(tmp_path / "short.mp4", [90] * 3)
+    write_sound(tmp_path / "short.wav", 500, 20)
+    write_sound(tmp_path / "photo.wav")
+    write_video(tmp_path / "tile.mp4", [90], tone(0, 0)).rename(tmp_path / "photo.HEIC")
+    assert train("prepare", tmp_path, tmp_path / "out").json["skipped"] == {
+        "missing": 1,
+        "unreadable": 1,
+    }
+    found = clips(tmp_path / "out")
+    assert found["monday/001.mp4"].image and not found["tuesday/001.wav"].image
+    assert found["rain.wav"].group == found["rain.flac"].group and "short.wav#1" in found
+    found["monday/001.mp4"].image.unlink()
+    kept = Manifest.load(tmp_path / "out").require("all", pictures=True)
+    assert {clip.id for clip in kept} == {"rain.wav", "rain.flac"}  # the two frames were alike
+    assert train("prepare", tmp_path / "short.mp4", tmp_path / "one").json["clips"] == 1
+
+
 def test_bad_media_is_skipped_counted_and_listed(train, tmp_path):
     media = tmp_path / "media"
     good = write_video(media / "good.mp4", [0] * 6 + [90] * 14, torch.cat([noise(9), tone(0, 11)]))

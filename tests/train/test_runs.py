@@ -16,6 +16,7 @@ from safetensors.torch import load_file
 
 from macs_core.weights.store import read
 from support.obtain import ROOT
+from support.videos import write_sound
 from training import provenance
 from training.data.manifest import Manifest
 from training.engine.loop import Loop
@@ -119,6 +120,31 @@ def test_nothing_is_replaced_or_mixed_unasked(train, data, quick, unbroken, shor
     assert same(done / "separator.safetensors", unbroken["separator"])
     train("separator", data, done, *quick["separator"], "--epochs", 4, "--accept-changes")
     assert saved_step(done) == 8 and not same(done / "separator.safetensors", unbroken["separator"])
+
+
+def test_changed_sound_is_another_run(train, own_data, quick):
+    options = [*quick["separator"], "--epochs", 1]
+    train("separator", own_data, own_data, *options)
+    write_sound(own_data / "0.wav", 999)
+    assert "hash of the clips" in train("separator", own_data, own_data, *options, status=1).stderr
+
+
+@pytest.mark.parametrize(("scale", "status"), [(2.0**10, 0), (2.0**127, 1)])
+def test_loss_scaling(train, data, quick, unbroken, tmp_path, monkeypatch, scale, status):
+    """A CPU's scaler stands in for fp16's. At the larger scale, every step overflows."""
+    real = Loop.__init__
+
+    def scaled(loop, stage, settings, accelerator):
+        accelerator.scaler = torch.amp.GradScaler("cpu", scale, backoff_factor=0.99)
+        real(loop, stage, settings, accelerator)
+
+    monkeypatch.setattr(Loop, "__init__", scaled)
+    result = train("separator", data, tmp_path, *quick["separator"], status=status)
+    assert (
+        "gradient was not finite" in result.stderr
+        if status
+        else (same(result.json["weights"], unbroken["separator"]))
+    )
 
 
 def test_a_run_stored_in_format_1_resumes(train, tmp_path):

@@ -145,7 +145,11 @@ def test_half_precision_survives_full_scale_sound(stage, monkeypatch):
 
 
 def test_fine_tuning_starts_from_the_given_weights(train, data, quick, short_models, tmp_path):
-    options = ["--init", "separator.safetensors", "--lr", 1e-7, "--width", 16]
+    options = ["--init", "separator.safetensors", "--lr", 1e-7]
+    refused = train(
+        "separator", data, tmp_path, *quick["separator"], *options, "--width", 9, status=1
+    )
+    assert "--width shapes only a new model" in refused.stderr
     tuned = load_file(
         train("separator", data, tmp_path, *quick["separator"], *options).json["weights"]
     )

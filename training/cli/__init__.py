@@ -72,7 +72,7 @@ def _run(work: Callable[[], Result]) -> Result:
         advice = 'In the repository, run: pip install ".[training]"'
         raise click.ClickException(f"{error.name} is not installed. {advice}") from error
     except torch.OutOfMemoryError as error:
-        advice = "Lower --micro-batch, or add --gradient-checkpointing. Neither restarts the run."
+        advice = "In training, lower --micro-batch or add --gradient-checkpointing, and resume."
         raise click.ClickException(f"The GPU ran out of memory. {advice}") from error
 
 

@@ -85,6 +85,8 @@ class Extractor:
         path = entry.picture.path
         if is_image(path):
             image = read_image(path)
+        elif path != entry.sound.path and 0 < probe(path).seconds <= entry.picture.start + start:
+            return Skipped(name, "missing", f"{path.name} ends before this part of the sound.")
         else:
             moments = [x for x in entry.moments if x < seconds] or [x * seconds for x in _SHARES]
             image = _first_bright(path, [entry.picture.start + start + x for x in moments])

@@ -1,6 +1,7 @@
 """The manifest: JSON Lines with a header, then one clip per line."""
 
 import json
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -10,7 +11,10 @@ from typing import Any
 from macs_core.errors import MACSError
 from macs_core.files import replacing
 
+log = logging.getLogger(__name__)
+
 FILE_NAME = "manifest.jsonl"
+CLIPS_FOLDER, CACHE_FOLDER = "macs-clips", "macs-cache"  # beside it
 FORMAT_VERSION = 1
 FOLDS = 5
 SPLITS = ("train", "val", "test")
@@ -54,6 +58,9 @@ class Manifest:
     def require(self, split: str, pictures: bool = False) -> list[Clip]:
         """As `select`, but at least one clip, each with its files present."""
         clips = [clip for clip in self.select(split) if clip.image or not pictures]
+        if pictures and (rejected := set(filter(_frame_was_deleted, clips))):
+            log.warning("Leaving out %d clips whose frames were deleted.", len(rejected))
+            clips = [clip for clip in clips if clip not in rejected]
         if not clips:
             what = "clips with pictures" if pictures else "clips"
             raise MACSError(f"The split {split} of {self.path} has no {what}.")
@@ -106,6 +113,11 @@ class Manifest:
                 except (RecursionError, TypeError, ValueError) as error:
                     raise MACSError(f"{path}, line {number}, is damaged: {error}") from error
         return cls(path, source, clips)
+
+
+def _frame_was_deleted(clip: Clip) -> bool:
+    """That is how a user rejects a frame."""
+    return bool(clip.image and clip.image.parent.name == CLIPS_FOLDER and not clip.image.exists())
 
 
 def _parse(row: Any, folder: Path) -> Clip:

@@ -11,7 +11,8 @@ from PIL import Image, ImageOps
 from macs_core.audio.decode import open_media
 from macs_core.errors import RecordingError
 
-SUFFIXES = (".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+# Pillow refuses HEIC, which is better than FFmpeg taking one of its tiles for the picture.
+SUFFIXES = ".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .png .tif .tiff .webp".split()
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ def read_image(path: Path) -> Image.Image:
         with Image.open(path) as opened:
             image = ImageOps.exif_transpose(opened)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise RecordingError(f"{path.name}: cannot be read as a picture ({error}).") from error
+        raise RecordingError(
+            f"{path.name}: cannot be read ({error}). Save it as JPEG or PNG."
+        ) from error
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     white = Image.new("RGBA", image.size, "white")

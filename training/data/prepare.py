@@ -15,11 +15,11 @@ from ..settings import PrepareSettings
 from . import splits
 from .entries import Entry, Skipped
 from .extract import Extractor
-from .manifest import FILE_NAME, Clip, Manifest
+from .manifest import CLIPS_FOLDER, FILE_NAME, Clip, Manifest
 from .sources import SOURCES
-from .sources.search import CLIPS_FOLDER
 
 _SKIPPED = "skipped.txt"
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _MOST_THREADS = 8  # each holds a whole recording
 
 
@@ -27,8 +27,10 @@ def prepare(path: Path, output: Path, settings: PrepareSettings) -> dict[str, An
     """Write the manifest of a folder or table, and return the counts. Without clips, none is."""
     if (output / FILE_NAME).exists() and not settings.overwrite:
         raise MACSError(f"{output / FILE_NAME} exists. Replace it with --overwrite.")
-    media, annotations = path if path.is_dir() else path.parent, settings.annotations or path
-    name = settings.source or ("csv" if annotations.is_file() else "folder")
+    annotations = settings.annotations or path
+    is_table = annotations.is_file() and annotations.suffix.lower() in _TABLES
+    name = settings.source or ("csv" if is_table else "folder")
+    media = path.parent if path.is_file() and name != "folder" else path
     source = SOURCES[name]
     listing = list(dict.fromkeys(source.list_entries(media, annotations)))
     skipped = [item for item in listing if isinstance(item, Skipped)]

@@ -18,11 +18,11 @@ _PATIENCE = timedelta(hours=24)  # the others wait while one process validates o
 
 
 def launch(settings: ModelSettings) -> Accelerator:
-    launched = os.environ.get("ACCELERATE_MIXED_PRECISION", "no").lower()
+    launched = os.environ.get("ACCELERATE_MIXED_PRECISION", "").lower()
     cpu = settings.cpu or parse_flag_from_env("ACCELERATE_USE_CPU")
     has_gpu = torch.accelerator.is_available() and not cpu
     usual = "fp16" if has_gpu and torch.cuda.is_available() else "fp32"
-    precision = settings.precision or (usual if launched == "no" else launched)
+    precision = settings.precision or launched or usual
     if precision == "fp16" and not has_gpu:
         raise MACSError("Precision fp16 needs a GPU. On a CPU, use --precision fp32 or bf16.")
     try:

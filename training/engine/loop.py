@@ -26,6 +26,8 @@ from .stage import Stage
 
 log = logging.getLogger(__name__)
 
+_LEAST_SCALE = 2.0**-14  # thirty halvings: gradients that overflow even here always will
+
 
 def rate_share(step: int, steps: int, warmup: float) -> float:
     """A linear rise, then half a cosine. No step, counted from 0, has a rate of zero."""
@@ -79,8 +81,16 @@ class Loop:
                 accelerator.clip_grad_value_(self.weights, self.stage.gradient_limit)
             self.optimizer.step()
             self._average_statistics()
+        if accelerator.scaler:
+            means["loss_scale"] = accelerator.scaler.get_scale()
+            last = step == len(self.feed) - 1
+            if means["loss_scale"] < _LEAST_SCALE or (last and not self._has_stepped()):
+                means["gradient"] = math.inf
         self.optimizer.zero_grad()
         return means | {"lr": rate}
+
+    def _has_stepped(self) -> bool:
+        return any(moments["step"] > 0 for moments in self.optimizer.state.values())
 
     def _average_statistics(self) -> None:
         """Each process's batch norms have seen only its own examples."""

@@ -33,7 +33,9 @@ class Protocol:
         mixture = torch.from_numpy(padded[None, start : start + length])
         times = (x / recording.rate for x in (start, start + length, len(samples)))
         window = Window(recording.name, *times)
-        sources = Sources(macs.separator(mixture).cpu(), mixture, recording.rate, (window,))
+        sources = Sources(
+            macs.separator(mixture).cpu(), mixture, recording.rate, (window,), macs.separator.id
+        )
         return embed(macs.clap, sources)
 
 

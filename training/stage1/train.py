@@ -13,6 +13,7 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
 
 from macs_core import MACS
 from macs_core.embeddings import check_fit
@@ -26,7 +27,7 @@ from ..engine.devices import launch
 from ..engine.feed import Batch
 from ..engine.loop import Loop
 from ..engine.stage import Stage
-from ..settings import SeparatorSettings
+from ..settings import SeparatorSettings, adopt_shape
 from .labels import LabelTable
 from .losses import contrastive_loss, ranking_loss, reconstruction_loss
 from .memory import checkpoint_blocks
@@ -45,7 +46,7 @@ def train_separator(
     stage = SeparatorStage(manifest, settings, accelerator)
     files = stage.macs.folder.files()
     companions = [files[name] for name in (names.CLAP, names.TOKENIZER) if name in files]
-    return Loop(stage, settings, accelerator).train(
+    return Loop(stage, stage.settings, accelerator).train(
         output / names.SEPARATOR, "separator", companions
     )
 
@@ -73,6 +74,10 @@ class SeparatorStage(Stage):
         else:
             separator = new_separator(settings, self.clap.config.front_end.input_rate)
         config = separator.config
+        if init:
+            same = ("sources", "width", "level_widths", "squeeze_ratio", "dropout")
+            shape = {name: getattr(config, name) for name in same}
+            self.settings = adopt_shape(settings, shape | {"seconds": config.samples / config.rate})
         check_fit(self.clap, config.rate, config.samples)
         self.model, self.examples = Learner(separator), Mixtures(clips, config)
 
@@ -98,8 +103,11 @@ class SeparatorStage(Stage):
             del self.macs.clap_text
 
         self.provenance = provenance.describe(manifest.source, clips, init, "separator")
+        hashing = tqdm(clips, "Hashing", unit="clip", leave=False, disable=None)
         self.inputs = {
-            "the hash of the clips": digest([(x.id, x.origin, x.group, x.labels) for x in clips]),
+            "the hash of the clips": digest(
+                [(file_digest(x.audio), x.group, x.labels) for x in hashing]
+            ),
             "the hash of the models": digest(self.clap.config.id, init and file_digest(init)),
         }
 

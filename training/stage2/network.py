@@ -43,7 +43,6 @@ def new_adapter(macs: MACS, unet: Any, settings: AdapterSettings) -> Adapter:
         hidden_width=settings.hidden_width,
         token_width=shapes[0][1],
         dropout=settings.dropout,
-        clap=macs.clap.config.id,
         shared_attention=settings.shared_attention,
     )
     adapter = Adapter(config)

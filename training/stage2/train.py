@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, astuple, replace
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +23,13 @@ from macs_core.weights import loading, names
 from macs_core.weights.store import Stored
 
 from .. import provenance
-from ..data.manifest import Manifest
-from ..data.sources.search import CACHE_FOLDER
+from ..data.manifest import CACHE_FOLDER, Manifest
 from ..digests import digest, file_digest, model_digest, seed_of
 from ..engine.devices import launch, precision_of
 from ..engine.feed import Batch
 from ..engine.loop import Loop
 from ..engine.stage import Stage
-from ..settings import AdapterSettings
+from ..settings import AdapterSettings, adopt_shape
 from .cache import Cache, Encoder
 from .examples import NoisedPictures
 from .frozen import freeze
@@ -43,7 +42,7 @@ def train_adapter(manifest: Manifest, output: Path, settings: AdapterSettings) -
     weights = output / names.adapter_file(settings.name or output.resolve().name)
     accelerator = launch(settings)
     stage = AdapterStage(manifest, settings, accelerator)
-    return Loop(stage, settings, accelerator).train(weights, "adapter", stage.companions)
+    return Loop(stage, stage.settings, accelerator).train(weights, "adapter", stage.companions)
 
 
 class AdapterStage(Stage):
@@ -54,12 +53,13 @@ class AdapterStage(Stage):
     def __init__(
         self, manifest: Manifest, settings: AdapterSettings, accelerator: Accelerator
     ) -> None:
-        self.settings, self.accelerator = settings, accelerator
+        self.accelerator = accelerator
         clips = manifest.require(settings.split, pictures=True)
         macs = MACS(settings.models, settings.init, accelerator.device)
         separator = macs.separator.config
         check_fit(macs.clap, separator.rate, separator.samples)
-        self.clap, files = macs.clap.config.id, macs.folder.files()
+        self.heard_by = {"clap": macs.clap.config.id, "separator": macs.separator.id}
+        files = macs.folder.files()
         wanted = (names.SEPARATOR, names.CLAP, names.TOKENIZER)
         self.companions = [files[name] for name in wanted if name in files]
 
@@ -67,7 +67,10 @@ class AdapterStage(Stage):
         if settings.init:
             init = Path(settings.init) if Path(settings.init).is_file() else macs.adapter_path
             adapter = loading.load_adapter(init)
-            adapter.check_input(separator.sources, macs.clap.width, self.clap)
+            adapter.check_input(separator.sources, macs.clap.width, macs.clap.config.id)
+            shape = ("hidden_width", "dropout", "shared_attention")
+            settings = adopt_shape(settings, {x: getattr(adapter.config, x) for x in shape})
+        self.settings = settings
         self.pipe = load_checkpoint(
             settings.checkpoint, adapter, torch.float32, settings.checkpoint_config
         )
@@ -140,6 +143,4 @@ class AdapterStage(Stage):
 
     def export(self) -> Stored:
         adapter = self.model.adapter
-        return Stored(
-            "adapter", asdict(replace(adapter.config, clap=self.clap)), adapter.state_dict()
-        )
+        return Stored("adapter", asdict(adapter.config) | self.heard_by, adapter.state_dict())

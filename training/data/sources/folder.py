@@ -1,5 +1,6 @@
 """Any folder of videos, or of sounds and pictures with matching names. It has no labels."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from pathlib import Path
@@ -7,10 +8,13 @@ from pathlib import Path
 from macs_core.errors import MACSError
 from macs_core.files import visible_files
 
+from ...digests import file_digest
 from ..entries import Entry, Listing, Part, Skipped
 from ..pictures import is_image, probe
 from ..tables import read_text
 from .search import media_files
+
+_VIDEO_FOLDER = re.compile("video|mp4", re.IGNORECASE)
 
 
 def list_entries(media: Path, annotations: Path) -> Listing:
@@ -22,7 +26,14 @@ def list_entries(media: Path, annotations: Path) -> Listing:
     visuals = defaultdict(list)
     for path in probes.keys() - sounds:
         visuals[_stem(path)].append(path)
-    partners = {x: _partners(x, visuals[_stem(x)], sound_folders) for x in sounds}
+    # A video with its own sound may only happen to share a number with a sound in another folder.
+    apart = {
+        path
+        for path, held in probes.items()
+        if held.sound and not any(_VIDEO_FOLDER.search(part) for part in path.parts[-3:-1])
+    } - sounds
+    apart |= {path for path in probes if path.parent in sound_folders}
+    partners = {x: _partners(x, visuals[_stem(x)], apart) for x in sounds}
     taken = {path for found in partners.values() for path in found}
     texts = {
         (path.parent, _stem(path)): path
@@ -36,7 +47,9 @@ def list_entries(media: Path, annotations: Path) -> Listing:
             caption = next((" ".join(read_text(text).split()) for text in beside if text), "")
         except MACSError as error:
             return Skipped(name, "unreadable", str(error))
-        return Entry(name, Part(sound), Part(picture) if picture else None, caption=caption)
+        # Sounds that pair with one picture are one scene, such as a WAV and its MP3.
+        group = file_digest(picture) if picture and picture != sound else ""
+        return Entry(name, Part(sound), Part(picture) if picture else None, (), caption, group)
 
     listing: Listing = []
     for name, path in files.items():
@@ -59,13 +72,16 @@ def _stem(path: Path) -> str:
     return unicodedata.normalize("NFC", path.stem).casefold()
 
 
-def _partners(sound: Path, namesakes: list[Path], sound_folders: set[Path]) -> list[Path]:
-    """Namesakes in the sound's folder or else in a parallel one, as `image/` is to `audio/`."""
+def _partners(sound: Path, namesakes: list[Path], apart: set[Path]) -> list[Path]:
+    """Namesakes in the sound's folder or else in a parallel one, as `image/` is to `audio/`.
+
+    Those that stand `apart` pair only within their folder.
+    """
     beside = [path for path in namesakes if path.parent == sound.parent]
     parallel = [
         path
         for path in namesakes
-        if path.parent not in sound_folders
+        if path not in apart
         and len(set(path.parent.parts) - set(sound.parent.parts)) <= 1
         and len(set(sound.parent.parts) - set(path.parent.parts)) <= 1
     ]

@@ -5,8 +5,7 @@ from pathlib import Path
 from macs_core.errors import MACSError
 from macs_core.files import visible_files
 
-# Folders that this package writes, which may lie among the user's media.
-CLIPS_FOLDER, CACHE_FOLDER = "macs-clips", "macs-cache"
+from ..manifest import CACHE_FOLDER, CLIPS_FOLDER
 
 _OTHER_FOLDERS = {CLIPS_FOLDER, CACHE_FOLDER, "__MACOSX"}
 _NOT_MEDIA = (
@@ -17,6 +16,8 @@ _NOT_MEDIA = (
 
 def media_files(root: Path) -> dict[str, Path]:
     """By their names under `root`. FFmpeg reads so much that only known non-media are left out."""
+    if root.is_file():
+        return {root.name: root}
     return {
         name: path
         for name, path in visible_files(root).items()

@@ -2,13 +2,14 @@
 
 import unicodedata
 from collections import defaultdict
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 
 from macs_core.errors import MACSError
 
+from ...digests import file_digest
 from ..entries import Entry, Listing, Part, Skipped, split_labels, tidy_labels
-from ..pictures import probe
+from ..pictures import is_image, probe
 from ..tables import Row, read_table
 from .search import media_files
 
@@ -22,6 +23,7 @@ _COLUMNS = {
     "start": ("start seconds", "start time"),
     "end": ("end seconds", "end time"),
 }
+_DISTINCT = 5  # letters; shorter names of recordings, such as "1", recur in unrelated tables
 _SPLITS = {
     "train": "train",
     "training": "train",
@@ -40,11 +42,11 @@ def list_entries(media: Path, annotations: Path) -> Listing:
         raise MACSError("Name the table with --annotations, or give it in place of the folder.")
     rows = list(read_table(annotations, _COLUMNS, ["file"]))
     has_splits = any(row["split"] for row in rows)
-    files = _Files(media)
-    return [_entry(row, files, has_splits) for row in rows]
+    files, table = _Files(media), file_digest(annotations)
+    return [_entry(row, files, has_splits, table) for row in rows]
 
 
-def _entry(row: Row, files: "_Files", has_splits: bool) -> Entry | Skipped:
+def _entry(row: Row, files: "_Files", has_splits: bool, table: str) -> Entry | Skipped:
     if not row["file"]:
         return Skipped(row.place, "missing", "The row names no file.")
     split = _SPLITS.get(row["split"].casefold(), "")
@@ -65,7 +67,10 @@ def _entry(row: Row, files: "_Files", has_splits: bool) -> Entry | Skipped:
     sound = Part(paths[0], start, end and end - start)
     picture = Part(paths[1], start) if row["image"] else sound if probe(paths[0]).video else None
     labels = tidy_labels(split_labels(row["labels"]))
-    group = row["recording"] and f"recording {row['recording']}"
+    if recording := row["recording"]:
+        group = f"recording {recording}" + (f" of {table}" if len(recording) < _DISTINCT else "")
+    else:
+        group = files.digest(paths[1]) if row["image"] and not is_image(paths[1]) else ""
     return Entry(name, sound, picture, labels, " ".join(row["caption"].split()), group, split)
 
 
@@ -74,6 +79,7 @@ class _Files:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.digest = cache(file_digest)
 
     def find(self, written: str) -> list[Path]:
         path = PurePosixPath(written.replace("\\", "/"))
