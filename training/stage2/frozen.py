@@ -9,10 +9,16 @@ from torch.nn.grad import conv2d_input
 
 from macs_core.models.cpu import use_pointwise_linears
 
+_SMALL = 2**20  # bytes
+
 
 def freeze(unet: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
     use_pointwise_linears(unet)
     nn.Module.to(unet.requires_grad_(False), device, dtype)  # diffusers' own would warn
+    # MKL's rounding depends on a weight's address, which depends on how its file was loaded.
+    for weight in unet.parameters():
+        if weight.is_cpu and weight.nbytes <= _SMALL:  # large layers mostly run on oneDNN
+            weight.data = weight.data.clone()
     for module in unet.modules():
         if type(module) is nn.Conv2d:
             module.__class__ = _FrozenConv
