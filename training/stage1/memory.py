@@ -1,4 +1,4 @@
-"""Two ways to keep less of the separator's forward pass. Neither changes a gradient."""
+"""Ways to keep less of the forward pass. None changes a gradient."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -56,8 +56,16 @@ def checkpoint_blocks(separator: Separator) -> None:
     inner = {part for block in blocks for part in block.modules()}
     blocks += [x for x in separator.modules() if isinstance(x, ConvNorm) and x not in inner]
     for block in blocks:
-        contexts = partial(lambda module: (nullcontext(), _same_statistics(module)), block)
-        block.forward = partial(checkpoint, block.forward, use_reentrant=False, context_fn=contexts)
+        recompute(block)
+
+
+def recompute(module: nn.Module) -> None:
+    module.forward = partial(
+        checkpoint,
+        module.forward,
+        use_reentrant=False,
+        context_fn=lambda: (nullcontext(), _same_statistics(module)),
+    )
 
 
 @contextmanager

@@ -30,7 +30,7 @@ from ..engine.stage import Stage
 from ..settings import SeparatorSettings, adopt_shape
 from .labels import LabelTable
 from .losses import contrastive_loss, ranking_loss, reconstruction_loss
-from .memory import checkpoint_blocks
+from .memory import checkpoint_blocks, recompute
 from .mixtures import Mixtures, si_sdr_gain
 from .network import Learner, keep_float32, new_separator
 
@@ -121,6 +121,7 @@ class SeparatorStage(Stage):
         separator = self.model.separator
         for module in (separator.entry, self.clap.front_end):
             keep_float32(module, self.accelerator.device)
+        recompute(self.clap.front_end)  # its spectra are large, and quick to make
         if self.settings.gradient_checkpointing:
             checkpoint_blocks(separator)
 
