@@ -15,12 +15,10 @@ from support.measure import run_measured
 
 from .bench import Bench
 
-_EPOCHS = 5  # of one step each
+_EPOCHS = 4  # of one step each
 _WAYS = {
     "fp32": [],
-    "fp32, gradient checkpointing": ["--gradient-checkpointing"],
-    "bf16": ["--precision", "bf16"],
-    "bf16, gradient checkpointing": ["--precision", "bf16", "--gradient-checkpointing"],
+    "bf16 with gradient checkpointing": ["--precision", "bf16", "--gradient-checkpointing"],
 }
 
 
