@@ -21,7 +21,7 @@ class Sources:
     mixture: Tensor  # [B, T], their sum
     rate: int
     windows: tuple[Window, ...]
-    separator: str  # its id
+    separator: str | None = None  # its id, if known
 
 
 def check_batch(size: int) -> None:
