@@ -37,7 +37,8 @@ def run(bench: Bench) -> None:
             seconds = _step_seconds(output)
             first = first or seconds
             memory = f"{usage.peak_bytes / 2**30:.2f} GiB"
-            print(f"{step}, {name}: {seconds:.2f} s a step, {first / seconds:.2f}x, {memory}")
+            line = f"{step}, {name}: {seconds:.2f} s a step, {first / seconds:.2f}x, {memory}"
+            print(line, flush=True)
     written = sorted(path.stat().st_mtime for path in data.glob("macs-cache/*/*"))
     caching = written[-1] - min(
         x.stat().st_mtime for x in bench.base.glob("adapter-0/runs/*/.lock")
