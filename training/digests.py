@@ -32,6 +32,11 @@ def file_digest(path: Path) -> str:
     return hashed.hexdigest()[:_LENGTH]
 
 
+def noise_schedule(scheduler: Any) -> tuple[str, list[float]]:
+    """What a diffusers scheduler adds to a model's identity, for `digest`."""
+    return scheduler.config.prediction_type, scheduler.betas.tolist()
+
+
 def model_digest(model: nn.Module) -> str:
     """Of a diffusers or transformers model's weights and config, wherever they came from."""
     config: Any = model.config

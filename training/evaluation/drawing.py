@@ -12,7 +12,7 @@ from macs_core.files import replacing
 from macs_core.weights import names
 
 from ..data.manifest import Clip
-from ..digests import digest, file_digest, model_digest, seed_of
+from ..digests import digest, file_digest, model_digest, noise_schedule, seed_of
 from ..engine.devices import precision_of
 from ..settings import EvaluateSettings
 from .protocols import PROTOCOLS
@@ -37,7 +37,7 @@ def draw_all(
     models = digest(
         [file_digest(x) for x in (macs.adapter_path, *map(macs.base_file, _BASE))],
         [model_digest(x) for x in (pipe.unet, pipe.vae, pipe.text_encoder)],
-        [pipe.scheduler.config.prediction_type, pipe.scheduler.betas.tolist()],
+        noise_schedule(pipe.scheduler),
         [settings.protocol, source, steps, settings.guidance],
     )
     seeds = [seed_of(settings.seed, clip.id) for clip in clips]

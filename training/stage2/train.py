@@ -24,7 +24,7 @@ from macs_core.weights.store import Stored
 
 from .. import provenance
 from ..data.manifest import CACHE_FOLDER, Manifest
-from ..digests import digest, file_digest, model_digest, seed_of
+from ..digests import digest, file_digest, model_digest, noise_schedule, seed_of
 from ..engine.devices import launch, precision_of
 from ..engine.feed import Batch
 from ..engine.loop import Loop
@@ -84,11 +84,10 @@ class AdapterStage(Stage):
         self.examples = NoisedPictures(cache, entries, empty, scheduler, settings)
 
         self.provenance = provenance.describe(manifest.source, clips, init, "adapter")
-        noising = scheduler.config.prediction_type, scheduler.betas.tolist()
         self.inputs = {
             "the hash of the clips and their encoders": digest([astuple(x) for x in entries]),
             "the hash of the models": digest(
-                model_digest(self.pipe.unet), noising, init and file_digest(init)
+                model_digest(self.pipe.unet), noise_schedule(scheduler), init and file_digest(init)
             ),
         }
 

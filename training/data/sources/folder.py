@@ -1,7 +1,6 @@
 """Any folder of videos, or of sounds and pictures with matching names. It has no labels."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from ...digests import file_digest
 from ..entries import Entry, Listing, Part, Skipped
 from ..pictures import is_image, probe
 from ..tables import read_text
-from .search import media_files
+from .search import fold, media_files
 
 _VIDEO_FOLDER = re.compile("video|mp4", re.IGNORECASE)
 
@@ -25,7 +24,7 @@ def list_entries(media: Path, annotations: Path) -> Listing:
     sound_folders = {path.parent for path in sounds}
     visuals = defaultdict(list)
     for path in probes.keys() - sounds:
-        visuals[_stem(path)].append(path)
+        visuals[fold(path.stem)].append(path)
     # A video with its own sound may only happen to share a number with a sound in another folder.
     apart = {
         path
@@ -33,16 +32,16 @@ def list_entries(media: Path, annotations: Path) -> Listing:
         if held.sound and not any(_VIDEO_FOLDER.search(part) for part in path.parts[-3:-1])
     } - sounds
     apart |= {path for path in probes if path.parent in sound_folders}
-    partners = {x: _partners(x, visuals[_stem(x)], apart) for x in sounds}
+    partners = {x: _partners(x, visuals[fold(x.stem)], apart) for x in sounds}
     taken = {path for found in partners.values() for path in found}
     texts = {
-        (path.parent, _stem(path)): path
+        (path.parent, fold(path.stem)): path
         for path in visible_files(media).values()
         if path.suffix.lower() == ".txt"
     }
 
     def entry(name: str, sound: Path, picture: Path | None) -> Entry | Skipped:
-        beside = [texts.get((path.parent, _stem(path))) for path in (sound, picture) if path]
+        beside = [texts.get((path.parent, fold(path.stem))) for path in (sound, picture) if path]
         try:
             caption = next((" ".join(read_text(text).split()) for text in beside if text), "")
         except MACSError as error:
@@ -63,13 +62,9 @@ def list_entries(media: Path, annotations: Path) -> Listing:
         elif path not in taken:
             if probes[path].video:
                 listing.append(entry(name, path, path))
-            elif not any(probes[other].video for other in visuals[_stem(path)]):  # a thumbnail
+            elif not any(probes[other].video for other in visuals[fold(path.stem)]):  # a thumbnail
                 listing.append(Skipped(name, "missing", "No sound has this picture's name."))
     return listing
-
-
-def _stem(path: Path) -> str:
-    return unicodedata.normalize("NFC", path.stem).casefold()
 
 
 def _partners(sound: Path, namesakes: list[Path], apart: set[Path]) -> list[Path]:

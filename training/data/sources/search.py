@@ -1,5 +1,6 @@
 """Finds media and annotation files at any depth."""
 
+import unicodedata
 from pathlib import Path
 
 from macs_core.errors import MACSError
@@ -12,6 +13,11 @@ _NOT_MEDIA = (
     ".aae .asd .csv .db .ini .json .jsonl .lock .log .lrv .md .npy .part .pdf .pkf .py "
     ".safetensors .srt .thm .tsv .txt .vtt .xlsx .xml .xmp .yaml .yml .zip"
 ).split()
+
+
+def fold(name: str) -> str:
+    """The same for names that differ only in letter case or in how accents are stored."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def media_files(root: Path) -> dict[str, Path]:

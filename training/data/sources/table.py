@@ -1,6 +1,5 @@
 """A table of the user's own clips."""
 
-import unicodedata
 from collections import defaultdict
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
@@ -11,7 +10,7 @@ from ...digests import file_digest
 from ..entries import Entry, Listing, Part, Skipped, split_labels, tidy_labels
 from ..pictures import is_image, probe
 from ..tables import Row, read_table
-from .search import media_files
+from .search import fold, media_files
 
 _COLUMNS = {
     "file": ("filename", "audio", "audio file", "audio path", "file path", "path", "fname", "clip"),
@@ -88,16 +87,12 @@ class _Files:
                 return [self.root / path]
         except OSError:  # such as a name that is too long
             return []
-        return self._index.get(_fold(str(path)), [])
+        return self._index.get(fold(str(path)), [])
 
     @cached_property
     def _index(self) -> dict[str, list[Path]]:
         index = defaultdict(list)
         for name, path in media_files(self.root).items():
             for key in {name, name.removesuffix(path.suffix), path.name, path.stem}:
-                index[_fold(key)].append(path)
+                index[fold(key)].append(path)
         return index
-
-
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
