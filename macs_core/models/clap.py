@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
 _MAX_TOKENS = 77
+_CPU_SAMPLES = 2 * LogMelConfig.samples
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class ClapAudio(nn.Module):
     def forward(self, audio: Tensor) -> Tensor:
         """Clips [B, T] at the front end's input rate to unit embeddings [B, D]."""
         # On the CPU, a few clips at a time keep the intermediates in its cache.
-        parts = audio.split(2) if self.front_end.kernel.is_cpu else [audio]
+        at_once = max(_CPU_SAMPLES // self.config.front_end.samples, 1)
+        parts = audio.split(at_once) if self.front_end.kernel.is_cpu else [audio]
         outputs = [self.tower(input_features=self.front_end(part)[:, None]) for part in parts]
         return F.normalize(torch.cat([output.audio_embeds for output in outputs]), dim=-1)
 

@@ -59,6 +59,8 @@ class LogMel(nn.Module):
 
     def upsample(self, audio: Tensor) -> Tensor:
         """[B, T] to [B, T * upsampling]. A matrix product, as MPS limits long convolutions."""
+        if self.config.upsampling == 1:
+            return audio
         spans = F.pad(audio, (_SINC_REACH, _SINC_REACH)).unfold(1, self.kernel.shape[1], 1)
         return (spans.contiguous() @ self.kernel.T).flatten(1)
 

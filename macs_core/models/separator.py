@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+_LOG_FLOOR = 1e-5  # 50 dB below the mean
+
 
 @dataclass(frozen=True)
 class SeparatorConfig:
@@ -20,6 +22,7 @@ class SeparatorConfig:
     level_widths: tuple[int, ...] = (64, 128, 256, 512, 512)
     squeeze_ratio: int = 16
     dropout: float = 0.5
+    log_power: bool = False  # read log power against the window's mean, and not raw power
     clap: str | None = None  # the id of the CLAP that it was trained with
 
 
@@ -150,6 +153,9 @@ class Separator(nn.Module):
     def masks(self, spectrum: Tensor) -> Tensor:
         """Complex [B, bins, frames] to masks [B, M, bins, frames] between 0 and 1."""
         power = spectrum.real.square() + spectrum.imag.square()
+        if self.config.log_power:
+            mean = power.mean(dim=(1, 2), keepdim=True) + torch.finfo(power.dtype).tiny
+            power = (power / mean + _LOG_FLOOR).log10() / 2 + 1
         position = self.bin_position[:, :, None] + self.frame_position[:, None, :]
         x = _gelu(self.entry_norm(self.entry(power[:, None]) + position))
         x = self.widen(x.contiguous(memory_format=torch.channels_last))

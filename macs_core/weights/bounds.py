@@ -14,7 +14,7 @@ _LARGEST_OF = {
     "upsampling": 16,
 }
 _TEXTS = ("id", "clap", "separator")
-_FLAGS = ("shared_attention",)
+_FLAGS = ("shared_attention", "log_power")
 _NOT_SIZES = ("dropout", "layer_norm_eps", "low_hz", "high_hz", "pad_token_id")
 
 
