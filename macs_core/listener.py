@@ -1,5 +1,6 @@
 """The library's front door for sound: from a file to its stems, embeddings and tokens."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -7,9 +8,11 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from . import mini
 from .audio.decode import check_file
 from .audio.recording import Recording
 from .audio.stems import stream_stems
+from .diffusion import defaults
 from .embeddings import Embeddings, embed
 from .errors import MACSError
 from .models.adapter import Adapter
@@ -19,6 +22,8 @@ from .progress import Progress, no_progress
 from .sources import check_rate, separate
 from .weights import loading, names
 from .weights.folder import ModelFolder, cache_folder
+
+log = logging.getLogger(__name__)
 
 Audio = str | Path | Recording
 
@@ -38,7 +43,8 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
 class MACS:
     """The audio models of one folder. Each loads when it is first needed.
 
-    Without `models`, the user's cache folder serves, and missing weights are downloaded.
+    Without `models`, the user's cache folder serves, and missing weights are downloaded. The
+    string "mini" stands for the miniature.
     """
 
     def __init__(
@@ -47,7 +53,10 @@ class MACS:
         adapter: str | None = None,
         device: str | torch.device | None = None,
     ) -> None:
-        self.folder = ModelFolder(Path(models)) if models else ModelFolder(cache_folder(), True)
+        path = mini.FOLDER if models == mini.NAME else Path(models) if models else None
+        self.folder = ModelFolder(path) if path else ModelFolder(cache_folder(), True)
+        if path == mini.FOLDER:
+            log.warning(mini.NOTICE)
         self.device = choose_device(device)
         self._adapter = adapter
 
@@ -75,6 +84,12 @@ class MACS:
     @cached_property
     def adapter(self) -> Adapter:
         return loading.load_adapter(self.adapter_path).to(self.device)
+
+    @property
+    def checkpoint(self) -> str:
+        """What draws unless another is named: the folder's own generator, or the paper's."""
+        generator = self.folder.path / names.GENERATOR
+        return str(generator) if generator.is_dir() else defaults.CHECKPOINT
 
     def read(self, audio: Audio, start: float = 0.0, duration: float = 0.0) -> Recording:
         """A file from `start`, for `duration` seconds (0: to the end), at the separator's rate."""

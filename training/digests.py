@@ -2,11 +2,15 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
+from tqdm import tqdm
+
+from .data.manifest import Clip
 
 _LENGTH = 32  # hexadecimal digits
 
@@ -30,6 +34,12 @@ def file_digest(path: Path) -> str:
         while block := file.read(2**20):
             hashed.update(block)
     return hashed.hexdigest()[:_LENGTH]
+
+
+def clips_digest(clips: Sequence[Clip]) -> str:
+    """Of their sounds, groups and labels."""
+    hashing = tqdm(clips, "Hashing", unit="clip", leave=False, disable=None)
+    return digest([(file_digest(x.audio), x.group, x.labels) for x in hashing])
 
 
 def noise_schedule(scheduler: Any) -> tuple[str, list[float]]:

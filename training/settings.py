@@ -6,13 +6,14 @@ from typing import Any, TypeVar
 
 import click
 
-from macs_core.cli.options import Number
+from macs_core.cli.options import FOLDER, Models, Number
 from macs_core.diffusion import defaults
 from macs_core.errors import MACSError
 
 SettingsT = TypeVar("SettingsT", bound="LoopSettings")
 
 METRICS = ("fid", "clip-fid", "kid", "ais", "iis", "si-sdr", "label-spread")
+MINI_STAGES = ("clap", "vae", "unet", "separator", "adapter", "gather")
 IMAGE_ENCODER = "openai/clip-vit-base-patch32"
 
 
@@ -21,11 +22,13 @@ class Several(click.ParamType):
 
     name = "a,b,..."
 
-    def __init__(self, each: click.ParamType) -> None:
-        self.each = each
+    def __init__(self, each: click.ParamType, count: int | None = None) -> None:
+        self.each, self.count = each, count
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         parts = [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+        if self.count not in (None, len(parts)):
+            self.fail(f"Give {self.count} values, not {len(parts)}.", param, ctx)
         return tuple(self.each.convert(part, param, ctx) for part in parts)
 
 
@@ -78,10 +81,7 @@ class PrepareSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelSettings:
-    models: Path | None = _setting(
-        None, _PATH, "The models folder.  [default: the published weights]", False
-    )
+class DeviceSettings:
     seed: int = _setting(0, _SEED, "Of every random draw.")
     precision: str | None = _setting(
         None,
@@ -93,13 +93,15 @@ class ModelSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiffusionSettings(ModelSettings):
-    checkpoint: str = _setting(
-        defaults.CHECKPOINT,
-        str,
-        "Stable Diffusion 1.x: a hub repository, a diffusers folder or a single file.",
-        False,
+class ModelSettings(DeviceSettings):
+    models: Path | None = _setting(
+        None, Models(), "The models folder, or mini.  [default: the published weights]", False
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffusionSettings(ModelSettings):
+    checkpoint: str | None = _setting(None, str, defaults.CHECKPOINT_HELP, False)
     checkpoint_config: str | None = _setting(
         None, str, "A diffusers folder with a single file's configs.", False
     )
@@ -139,10 +141,30 @@ class SeparatorSettings(LoopSettings):
     labels_per_clip: int | None = _setting(
         None, click.IntRange(1, 64), "[default: 5 for FSD50K, else half the sources]"
     )
+    clip_norm: float = _setting(
+        0.0, Number(0), "The most that a gradient's norm may be; 0 for any."
+    )
+    level_range: float = _setting(
+        0.0,
+        Number(0, 40),
+        "Bring clips to equal power, then raise or lower each by up to these dB.",
+    )
+    pitch_range: float = _setting(
+        0.0, Number(0, 12), "Play each clip up to these semitones faster or slower."
+    )
+    tone_range: float = _setting(
+        0.0, Number(0, 40), "Give each clip a random equaliser of up to these dB."
+    )
     validation_split: str | None = _setting(None, str, "[default: val, or else test]", False)
     mixtures: int = _setting(64, _COUNT, "How many mixtures validate it.", False)
     sources: int = _setting(6, click.IntRange(2, 12), "Of a new separator.")
     seconds: float = _setting(8.0, Number(0.1, 60), "A new separator's window.")
+    fft_size: int = _setting(
+        400, click.IntRange(16, 8192), "Of a new separator. Its frames overlap by half."
+    )
+    log_power: bool = _setting(
+        False, bool, "A new separator reads log power, at any level. The paper's reads raw power."
+    )
     width: int = _setting(64, _WIDTH, "A new separator's outer width.")
     level_widths: tuple[int, ...] = _setting(
         (64, 128, 256, 512, 512), Several(_WIDTH), "A new separator's inner widths."
@@ -172,6 +194,11 @@ class AdapterSettings(LoopSettings, DiffusionSettings):
     sound_dropout: float = _setting(0.1, _SHARE, "How often the embeddings are zeroed.")
     captions: bool = _setting(True, bool, "Use the clips' captions, where they have any.")
     caption_dropout: float = _setting(0.5, _SHARE, "How often a caption is left out.")
+    focus: tuple[float, ...] | None = _setting(
+        None,
+        Several(_SHARE, 2),
+        "Draw three in four timesteps between these two shares of the schedule; 1 is pure noise.",
+    )
     hidden_width: int = _setting(2048, click.IntRange(1, 2**15), "Of a new adapter's MLP.")
     dropout: float = _setting(0.5, Number(0, 0.99), "Of a new adapter's MLP.")
     shared_attention: bool = _setting(
@@ -197,3 +224,31 @@ class EvaluateSettings(DiffusionSettings):
     image_encoder: str = _setting(IMAGE_ENCODER, str, "A hub repository or a folder.")
     inception: Path | None = _setting(None, _PATH, "Its weights.  [default: downloaded]")
     wav2clip: Path | None = _setting(None, _PATH, "Its weights.  [default: downloaded]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildSettings(DeviceSettings):
+    stages: tuple[str, ...] = _setting(
+        MINI_STAGES, Several(_choice(*MINI_STAGES)), "The stages to run."
+    )
+    variant: str = _setting(
+        "full",
+        _choice("full", "quarter", "reconstruction-only", "unseparated"),
+        "All but full are ablations, with a quarter of the separator's and adapter's epochs.",
+    )
+    hold_out: bool = _setting(False, bool, "Keep a fifth of the recordings back, to tune on.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreSettings:
+    split: str = _setting("val", str, "A name in the table's split column, or all.")
+    source: str | None = _setting(
+        None, str, "A name in its source column, or all.  [default: esc10, if it is there]"
+    )
+    models: Path = _setting("mini", Models(), "The miniature to score.")
+    pairs: int = _setting(400, _COUNT, "The most pairs to mix.")
+    seed: int = _setting(0, _SEED, "Of the pairs and of the pictures' noise.")
+    sheet: Path | None = _setting(
+        None, FOLDER, "A folder for a PNG of the first spectrograms and their pictures."
+    )
+    cpu: bool = _setting(False, bool, "Use no GPU.")

@@ -45,8 +45,7 @@ _SIDE: dict[str, Any] = {
 @click.option("--height", **_SIDE)
 @click.option(
     "--checkpoint",
-    default=defaults.CHECKPOINT,
-    help="Stable Diffusion 1.x: a hub repository, a diffusers folder or a single file.",
+    help=defaults.CHECKPOINT_HELP,
 )
 @click.option("--checkpoint-config", help="A diffusers folder with a single file's configs.")
 @click.option("--lora", "loras", multiple=True, help="A LoRA file; repeat it for more.")
@@ -75,7 +74,7 @@ def generate(
     seed: int,
     count: int,
     keep: int | None,
-    checkpoint: str,
+    checkpoint: str | None,
     checkpoint_config: str | None,
     loras: tuple[str, ...],
     lora_strengths: tuple[float, ...],
@@ -109,7 +108,7 @@ def generate(
             "window": heard.start,
             "adapter": adapter_name(macs.adapter_path),
             "keep": keep,
-            "checkpoint": _public_name(checkpoint),
+            "checkpoint": _public_name(checkpoint or macs.checkpoint),
             "loras": [[_public_name(file), strength] for file, strength in weighted],
             "precision": draw.precision,
             "sampler": "DPM-Solver++ 2M",

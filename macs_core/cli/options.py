@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from .. import mini
+
 Decorator = Callable[[Any], Any]
 
 
@@ -18,6 +20,21 @@ class Number(click.FloatRange):
         if not math.isfinite(number):
             self.fail(f"{value} is not a finite number.", param, ctx)
         return number
+
+
+class Models(click.Path):
+    """A models folder, or the miniature's for the word mini. A folder of that name is ./mini."""
+
+    def __init__(self, to_write: bool = False) -> None:
+        super().__init__(file_okay=False, path_type=Path)
+        self.to_write = to_write
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value != mini.NAME:
+            return super().convert(value, param, ctx)
+        if self.to_write:
+            self.fail("mini is the miniature, which is complete. For a folder, write ./mini.")
+        return mini.FOLDER
 
 
 def _together(*decorators: Decorator) -> Decorator:
@@ -32,13 +49,14 @@ def _together(*decorators: Decorator) -> Decorator:
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per input.")
-models = click.option(
-    "--models", type=FOLDER, help="The models folder.  [default: the user's cache folder]"
-)
+_CACHE = "[default: the user's cache folder]"
+target = click.option("--models", type=Models(to_write=True), help=f"The models folder.  {_CACHE}")
 recordings = _together(
     click.argument("inputs", metavar="AUDIO...", nargs=-1, required=True),
     click.option("-o", "--output", type=FOLDER, default=".", help="The folder to write to."),
-    models,
+    click.option(
+        "--models", type=Models(), help=f"The models folder, or mini for the miniature.  {_CACHE}"
+    ),
     click.option("--start", type=Number(min=0), default=0.0, help="Seconds to skip."),
     click.option("--duration", type=Number(min=0), default=0.0, help="Seconds to read; 0 is all."),
     click.option("--device", help="cpu, cuda, cuda:1, mps...  [default: the GPU, if any]"),

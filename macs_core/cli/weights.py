@@ -11,7 +11,7 @@ from .batch import Result, run
 
 
 @click.command()
-@options.models
+@options.target
 @click.option(
     "--adapter",
     "adapters",
@@ -37,7 +37,7 @@ def download(models: Path | None, adapters: tuple[str, ...], as_json: bool) -> N
 
 @click.command("import")
 @click.argument("inputs", metavar="PATH...", nargs=-1, required=True)
-@options.models
+@options.target
 @click.option("--overwrite", is_flag=True, help="Replace files that hold other weights.")
 @options.as_json
 def import_(inputs: tuple[str, ...], models: Path | None, overwrite: bool, as_json: bool) -> None:

@@ -1,6 +1,10 @@
 """The paper's sampling settings."""
 
 CHECKPOINT = "CompVis/stable-diffusion-v1-4"
+CHECKPOINT_HELP = (
+    "Stable Diffusion 1.x: a hub repository, a diffusers folder or a single file.  "
+    f"[default: the models folder's generator, or {CHECKPOINT}]"
+)
 STEPS = 25
 GUIDANCE = 7.5
 MAX_STEPS = 999  # one per noise level of Stable Diffusion

@@ -46,7 +46,7 @@ def convert_clap(state: Mapping[str, Tensor], settings: Mapping[str, Any] | None
     tensors = as_float(learned, copy=True)
     front_end = LogMelConfig(bands=len(tensors[_ENCODER + "batch_norm.weight"]))
     config = ClapConfig(
-        _identify(tensors),
+        identify(tensors),
         front_end,
         _overlay(_audio_config(tensors), (settings or {}).get("audio_config", {}), "spec_size"),
         _overlay(
@@ -75,7 +75,7 @@ def _rename(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return renamed
 
 
-def _identify(tensors: Mapping[str, Tensor]) -> str:
+def identify(tensors: Mapping[str, Tensor]) -> str:
     """A hash of the signs of the audio tower's matrices, which no change of precision alters."""
     digest = hashlib.sha256()
     for key in sorted(tensors):

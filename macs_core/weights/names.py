@@ -10,6 +10,7 @@ from ..errors import WeightsError
 SEPARATOR = "separator.safetensors"
 CLAP = "clap.safetensors"
 TOKENIZER = "clap-tokenizer.json"
+GENERATOR = "generator"  # a diffusers folder; if there is one, it is the default checkpoint
 REPOSITORY = "alxzzz/MACS"
 PUBLISHED_ADAPTERS = ("AudioSet", "LLP", "Landscape")  # broadest first
 PUBLISHED_SEPARATOR = "separator_FSD50K_full.pt"

@@ -1,9 +1,6 @@
 """`python -m training`. Heavy imports wait until a step runs, so that help is immediate."""
 
-import json
 import logging
-import os
-import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -13,26 +10,21 @@ import click
 
 from macs_core.cli import start
 from macs_core.cli.options import FOLDER, Decorator
-from macs_core.errors import MACSError
 
 from ..data.manifest import Manifest
 from ..settings import AdapterSettings, EvaluateSettings, PrepareSettings, SeparatorSettings
+from .mini import mini
 from .options import build, settings_options
-
-Result = dict[str, Any] | None
-
-_EXTRA = {"tensorboard", "webencodings", "yaml"}
+from .report import Result, as_json, is_first, report
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(
+    commands=[mini], context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
 @click.pass_context
 def main(context: click.Context) -> None:
     """Train and evaluate MACS. The defaults are the paper's."""
-    start(context, ["macs_core", "training"], logging.INFO if _is_first() else logging.ERROR)
-
-
-def _is_first() -> bool:
-    return os.environ.get("RANK", "0") == "0"
+    start(context, ["macs_core", "training"], logging.INFO if is_first() else logging.ERROR)
 
 
 def step(argument: str, describe: Callable[[Any], str], settings: Decorator) -> Decorator:
@@ -43,37 +35,14 @@ def step(argument: str, describe: Callable[[Any], str], settings: Decorator) -> 
         @click.argument("path", metavar=argument, type=click.Path(exists=True, path_type=Path))
         @click.option("-o", "--output", type=FOLDER, required=True, help="The folder to write to.")
         @settings
-        @click.option("--json", is_flag=True, help="Print the result as one JSON object.")
+        @as_json
         @wraps(work)
         def command(path: Path, output: Path, **values: Any) -> None:
-            result = _run(lambda: work(path, output, values))
-            if result and _is_first():
-                text = json.dumps(result) if values["json"] else describe(result)
-                click.echo(click.format_filename(text))
-                for error in result.get("errors", []):
-                    click.echo(f"Error: {click.format_filename(error)}", err=True)
-                sys.exit(bool(result.get("errors")))
+            report(lambda: work(path, output, values), describe, values["json"])
 
         return command
 
     return decorate
-
-
-def _run(work: Callable[[], Result]) -> Result:
-    import torch
-
-    try:
-        return work()
-    except (MACSError, OSError) as error:
-        raise click.ClickException(str(error)) from error
-    except ModuleNotFoundError as error:
-        if error.name not in _EXTRA:
-            raise
-        advice = 'In the repository, run: pip install ".[training]"'
-        raise click.ClickException(f"{error.name} is not installed. {advice}") from error
-    except torch.OutOfMemoryError as error:
-        advice = "In training, lower --micro-batch or add --gradient-checkpointing, and resume."
-        raise click.ClickException(f"The GPU ran out of memory. {advice}") from error
 
 
 def _counts(result: dict[str, Any]) -> str:

@@ -17,8 +17,8 @@ _MAX_BYTES = 2**20
 _SECTIONS = {"crossval": ("adapter", "evaluate", "crossval")}  # the others read only their own
 
 
-def settings_options(*kinds: Any, without: Collection[str] = ()) -> Decorator:
-    """`--config`, and a flag for each field of the dataclasses `kinds`."""
+def flags(*kinds: Any, without: Collection[str] = ()) -> Decorator:
+    """A flag for each field of the dataclasses `kinds`."""
 
     def decorate(command: Any) -> Any:
         named = {x.name: x for kind in kinds for x in fields(kind) if x.name not in without}
@@ -30,16 +30,22 @@ def settings_options(*kinds: Any, without: Collection[str] = ()) -> Decorator:
                 default=",".join(map(str, default)) if isinstance(default, tuple) else default,
                 help=field.metadata["help"],
             )(command)
-        return click.option(
-            "--config",
-            multiple=True,
-            is_eager=True,
-            expose_value=False,
-            callback=_apply_configs,
-            help="A YAML file of settings, or the preset 8gb. Later ones and flags override it.",
-        )(command)
+        return command
 
     return decorate
+
+
+def settings_options(*kinds: Any, without: Collection[str] = ()) -> Decorator:
+    """`--config`, and the `flags` that it sets."""
+    config = click.option(
+        "--config",
+        multiple=True,
+        is_eager=True,
+        expose_value=False,
+        callback=_apply_configs,
+        help="A YAML file of settings, or the preset 8gb. Later ones and flags override it.",
+    )
+    return lambda command: config(flags(*kinds, without=without)(command))
 
 
 def build(kind: type[SettingsT], values: Mapping[str, Any]) -> SettingsT:
@@ -53,6 +59,7 @@ def _apply_configs(context: click.Context, _: click.Parameter, names: Sequence[s
     known = {
         step: {str(x.name) for x in command.params if isinstance(x, click.Option)} - {"config"}
         for step, command in context.parent.command.commands.items()
+        if not isinstance(command, click.Group)
     }
     known[""] = set().union(*known.values())
     step = str(context.command.name)

@@ -12,12 +12,12 @@ from accelerate.utils import (
 
 from macs_core.errors import MACSError
 
-from ..settings import ModelSettings
+from ..settings import DeviceSettings
 
 _PATIENCE = timedelta(hours=24)  # the others wait while one process validates or scores
 
 
-def launch(settings: ModelSettings) -> Accelerator:
+def launch(settings: DeviceSettings) -> Accelerator:
     launched = os.environ.get("ACCELERATE_MIXED_PRECISION", "").lower()
     cpu = settings.cpu or parse_flag_from_env("ACCELERATE_USE_CPU")
     has_gpu = torch.accelerator.is_available() and not cpu

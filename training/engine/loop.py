@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -79,6 +79,8 @@ class Loop:
         if all(map(math.isfinite, means.values())):
             if self.stage.gradient_limit:
                 accelerator.clip_grad_value_(self.weights, self.stage.gradient_limit)
+            elif self.stage.norm_limit:
+                accelerator.clip_grad_norm_(self.weights, self.stage.norm_limit)
             self.optimizer.step()
             self._average_statistics()
         if accelerator.scaler:
@@ -100,7 +102,7 @@ class Loop:
             for buffer, part in zip(buffers, mean.split([x.numel() for x in buffers]), strict=True):
                 buffer.copy_(part.view_as(buffer))
 
-    def train(self, weights: Path, kind: str, companions: Sequence[Path]) -> dict[str, Any]:
+    def train(self, weights: Path, kind: str, companions: Mapping[str, Path]) -> dict[str, Any]:
         """Train or resume, and save `weights` in a folder with their `companions`."""
         stage, main = self.stage, self.accelerator.is_main_process
         run = Run(weights, kind, recipe(self.settings) | stage.inputs)

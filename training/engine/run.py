@@ -1,7 +1,7 @@
 """A run's files: its weights in a models folder, and beside them its checkpoint and logs."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from torch import nn
 
 from macs_core.errors import MACSError
 from macs_core.files import copy_file
+from macs_core.weights.folder import ModelFolder
 from macs_core.weights.store import Stored, blaming, read, under
 
 from ..digests import file_digest
@@ -129,11 +130,16 @@ class Run:
         )
 
 
-def bring(files: Iterable[Path], folder: Path) -> None:
+def companions(folder: ModelFolder, *wanted: str) -> dict[str, Path]:
+    """What `folder` has of the files and subfolders `wanted`, by their relative names."""
+    return {name: x for name, x in folder.files().items() if name.partition("/")[0] in wanted}
+
+
+def bring(files: Mapping[str, Path], folder: Path) -> None:
     """Put the weights that a run builds on into its output, so that it is a whole models folder."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for file in files:
-        target = folder / file.name
+    for name, file in files.items():
+        target = folder / name
+        target.parent.mkdir(parents=True, exist_ok=True)
         if not target.exists():
             try:
                 os.link(file.resolve(), target)

@@ -18,6 +18,7 @@ class Stage(ABC):
     inputs: dict[str, str]  # hashes of the data and of the frozen and starting weights
     provenance: dict[str, Any]
     gradient_limit: float | None = None  # of each value
+    norm_limit: float | None = None  # of the whole gradient
 
     @abstractmethod
     def begin(self) -> None:

@@ -10,7 +10,7 @@ from macs_core.models.clap import ClapText
 
 from ..data.manifest import Clip
 
-_PADDING = "Noise"
+PADDING = "Noise"
 _TEXTS_AT_ONCE = 64
 
 
@@ -36,7 +36,7 @@ class LabelTable:
 
     @classmethod
     def of(cls, clips: Sequence[Clip], per_clip: int, text: ClapText) -> "LabelTable":
-        padding = [_PADDING] * per_clip
+        padding = [PADDING] * per_clip
         texts = [[*map(sentence, clip.labels), *padding][:per_clip] for clip in clips]
         embeddings, row_of = embed_texts(text, (words for row in texts for words in row))
         rows = torch.tensor([[row_of[words] for words in row] for row in texts])

@@ -30,14 +30,18 @@ class Learner(nn.Module):
 
 
 def new_separator(settings: SeparatorSettings, rate: int) -> Separator:
+    hop = settings.fft_size // 2
     config = SeparatorConfig(
         sources=settings.sources,
         rate=rate,
-        samples=round(settings.seconds * rate / SeparatorConfig.hop) * SeparatorConfig.hop,
+        samples=round(settings.seconds * rate / hop) * hop,
+        fft_size=settings.fft_size,
+        hop=hop,
         width=settings.width,
         level_widths=settings.level_widths,
         squeeze_ratio=settings.squeeze_ratio,
         dropout=settings.dropout,
+        log_power=settings.log_power,
     )
     if min(config.level_widths) < config.squeeze_ratio:
         raise MACSError("--squeeze-ratio must not exceed the least of --level-widths.")

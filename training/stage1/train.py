@@ -13,7 +13,6 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from torch.utils.tensorboard import SummaryWriter
-from tqdm import tqdm
 
 from macs_core import MACS
 from macs_core.embeddings import check_fit
@@ -22,12 +21,14 @@ from macs_core.weights.store import Stored, blaming, read
 
 from .. import provenance
 from ..data.manifest import Manifest
-from ..digests import digest, file_digest, seed_of
+from ..digests import clips_digest, digest, file_digest, seed_of
 from ..engine.devices import launch
 from ..engine.feed import Batch
 from ..engine.loop import Loop
+from ..engine.run import companions
 from ..engine.stage import Stage
 from ..settings import SeparatorSettings, adopt_shape
+from .excerpts import Variety
 from .labels import LabelTable
 from .losses import contrastive_loss, ranking_loss, reconstruction_loss
 from .memory import checkpoint_blocks, recompute
@@ -37,6 +38,7 @@ from .network import Learner, keep_float32, new_separator
 log = logging.getLogger(__name__)
 
 _FSD50K_LABELS = 5
+_SHAPE = ("sources", "fft_size", "log_power", "width", "level_widths", "squeeze_ratio", "dropout")
 
 
 def train_separator(
@@ -44,11 +46,9 @@ def train_separator(
 ) -> dict[str, Any]:
     accelerator = launch(settings)
     stage = SeparatorStage(manifest, settings, accelerator)
-    files = stage.macs.folder.files()
-    companions = [files[name] for name in (names.CLAP, names.TOKENIZER) if name in files]
-    return Loop(stage, stage.settings, accelerator).train(
-        output / names.SEPARATOR, "separator", companions
-    )
+    files = companions(stage.macs.folder, names.CLAP, names.TOKENIZER, names.GENERATOR)
+    loop = Loop(stage, stage.settings, accelerator)
+    return loop.train(output / names.SEPARATOR, "separator", files)
 
 
 def reconstruction_weight(epoch: int, settings: SeparatorSettings) -> float:
@@ -63,6 +63,7 @@ class SeparatorStage(Stage):
         self, manifest: Manifest, settings: SeparatorSettings, accelerator: Accelerator
     ) -> None:
         self.settings, self.accelerator = settings, accelerator
+        self.norm_limit = settings.clip_norm
         clips = manifest.require(settings.split)
         self.macs = MACS(settings.models, device=accelerator.device)
         self.clap = self.macs.clap
@@ -75,11 +76,11 @@ class SeparatorStage(Stage):
             separator = new_separator(settings, self.clap.config.front_end.input_rate)
         config = separator.config
         if init:
-            same = ("sources", "width", "level_widths", "squeeze_ratio", "dropout")
-            shape = {name: getattr(config, name) for name in same}
+            shape = {name: getattr(config, name) for name in _SHAPE}
             self.settings = adopt_shape(settings, shape | {"seconds": config.samples / config.rate})
         check_fit(self.clap, config.rate, config.samples)
-        self.model, self.examples = Learner(separator), Mixtures(clips, config)
+        variety = Variety(settings.level_range, settings.pitch_range, settings.tone_range)
+        self.model, self.examples = Learner(separator), Mixtures(clips, config, variety)
 
         held_out = settings.validation_split or manifest.first_of("val", "test")
         self.validation = None
@@ -103,11 +104,8 @@ class SeparatorStage(Stage):
             del self.macs.clap_text
 
         self.provenance = provenance.describe(manifest.source, clips, init, "separator")
-        hashing = tqdm(clips, "Hashing", unit="clip", leave=False, disable=None)
         self.inputs = {
-            "the hash of the clips": digest(
-                [(file_digest(x.audio), x.group, x.labels) for x in hashing]
-            ),
+            "the hash of the clips": clips_digest(clips),
             "the hash of the models": digest(self.clap.config.id, init and file_digest(init)),
         }
 

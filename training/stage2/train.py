@@ -28,6 +28,7 @@ from ..digests import digest, file_digest, model_digest, noise_schedule, seed_of
 from ..engine.devices import launch, precision_of
 from ..engine.feed import Batch
 from ..engine.loop import Loop
+from ..engine.run import companions
 from ..engine.stage import Stage
 from ..settings import AdapterSettings, adopt_shape
 from .cache import Cache, Encoder
@@ -59,9 +60,10 @@ class AdapterStage(Stage):
         separator = macs.separator.config
         check_fit(macs.clap, separator.rate, separator.samples)
         self.heard_by = {"clap": macs.clap.config.id, "separator": macs.separator.id}
-        files = macs.folder.files()
-        wanted = (names.SEPARATOR, names.CLAP, names.TOKENIZER)
-        self.companions = [files[name] for name in wanted if name in files]
+        own = [] if settings.checkpoint else [names.GENERATOR]
+        self.companions = companions(
+            macs.folder, names.SEPARATOR, names.CLAP, names.TOKENIZER, *own
+        )
 
         init, adapter = None, None
         if settings.init:
@@ -72,7 +74,10 @@ class AdapterStage(Stage):
             settings = adopt_shape(settings, {x: getattr(adapter.config, x) for x in shape})
         self.settings = settings
         self.pipe = load_checkpoint(
-            settings.checkpoint, adapter, torch.float32, settings.checkpoint_config
+            settings.checkpoint or macs.checkpoint,
+            adapter,
+            torch.float32,
+            settings.checkpoint_config,
         )
         torch.manual_seed(seed_of(settings.seed, "adapter"))
         self.model = Learner(adapter or new_adapter(macs, self.pipe.unet, settings))

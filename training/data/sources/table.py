@@ -12,7 +12,7 @@ from ..pictures import is_image, probe
 from ..tables import Row, read_table
 from .search import fold, media_files
 
-_COLUMNS = {
+COLUMNS = {
     "file": ("filename", "audio", "audio file", "audio path", "file path", "path", "fname", "clip"),
     "labels": ("label", "event labels", "category", "class", "tags"),
     "image": ("picture", "image file", "image path"),
@@ -23,7 +23,7 @@ _COLUMNS = {
     "end": ("end seconds", "end time"),
 }
 _DISTINCT = 5  # letters; shorter names of recordings, such as "1", recur in unrelated tables
-_SPLITS = {
+SPLITS = {
     "train": "train",
     "training": "train",
     "val": "val",
@@ -39,16 +39,16 @@ _SPLITS = {
 def list_entries(media: Path, annotations: Path) -> Listing:
     if not annotations.is_file():
         raise MACSError("Name the table with --annotations, or give it in place of the folder.")
-    rows = list(read_table(annotations, _COLUMNS, ["file"]))
+    rows = list(read_table(annotations, COLUMNS, ["file"]))
     has_splits = any(row["split"] for row in rows)
-    files, table = _Files(media), file_digest(annotations)
+    files, table = Files(media), file_digest(annotations)
     return [_entry(row, files, has_splits, table) for row in rows]
 
 
-def _entry(row: Row, files: "_Files", has_splits: bool, table: str) -> Entry | Skipped:
+def _entry(row: Row, files: "Files", has_splits: bool, table: str) -> Entry | Skipped:
     if not row["file"]:
         return Skipped(row.place, "missing", "The row names no file.")
-    split = _SPLITS.get(row["split"].casefold(), "")
+    split = SPLITS.get(row["split"].casefold(), "")
     if has_splits and not split:
         raise row.error(f"the split is {row['split']!r:.40}, and must be train, val or test")
     start, end = row.seconds("start"), row.seconds("end")
@@ -73,7 +73,7 @@ def _entry(row: Row, files: "_Files", has_splits: bool, table: str) -> Entry | S
     return Entry(name, sound, picture, labels, " ".join(row["caption"].split()), group, split)
 
 
-class _Files:
+class Files:
     """Finds what a cell names, despite backslashes, letter case or a missing folder or suffix."""
 
     def __init__(self, root: Path) -> None:

@@ -1,0 +1,83 @@
+"""How long each part of the miniature trains, and with which settings."""
+
+from dataclasses import dataclass, replace
+
+from ..settings import AdapterSettings, LoopSettings, SeparatorSettings
+from .clap import RATE, SAMPLES
+from .unet import FOCUS
+
+_SAVE_SECONDS = 60.0
+
+
+def _loop(epochs: int, lr: float, warmup: float, decay: float, batch: int) -> LoopSettings:
+    return LoopSettings(
+        epochs=epochs,
+        lr=lr,
+        warmup=warmup,
+        weight_decay=decay,
+        batch_size=batch,
+        micro_batch=batch,
+        review_epochs=0,
+        save_seconds=_SAVE_SECONDS,
+    )
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Each count is the length of an epoch of the part below it."""
+
+    excerpts: int = 16_000
+    clap: LoopSettings = replace(_loop(16, 3e-3, 0.03, 0.05, 32), review_epochs=5)
+    vae_pictures: int = 1024
+    vae: LoopSettings = _loop(16, 3e-3, 0.03, 0.0, 4)
+    unet_pictures: int = 8000
+    unet: LoopSettings = _loop(18, 2e-3, 0.02, 0.01, 16)
+    separator: SeparatorSettings = SeparatorSettings(
+        epochs=100,
+        lr=1e-2,
+        warmup=0.03,
+        batch_size=4,
+        micro_batch=4,
+        review_epochs=10,
+        save_seconds=_SAVE_SECONDS,
+        clip_norm=5.0,
+        final_lambda=0.25,
+        level_range=4.0,
+        pitch_range=3.0,
+        tone_range=6.0,
+        seconds=SAMPLES / RATE,
+        fft_size=510,
+        log_power=True,
+        width=8,
+        level_widths=(8, 16, 32, 32, 32),
+        squeeze_ratio=4,
+        dropout=0.0,
+    )
+    scenes: int = 6000
+    adapter: AdapterSettings = AdapterSettings(
+        epochs=12,
+        lr=2e-3,
+        warmup=0.03,
+        batch_size=32,
+        micro_batch=32,
+        review_epochs=0,
+        save_seconds=_SAVE_SECONDS,
+        crops=1,
+        flip=False,  # a mirrored pictogram is none of the ten
+        caption_dropout=0.0,
+        focus=FOCUS,
+        hidden_width=256,
+        dropout=0.0,
+    )
+
+    def of(self, variant: str) -> "Recipe":
+        """An ablation trains the separator and the adapter for a quarter of the epochs."""
+        if variant == "full":
+            return self
+        separator = replace(self.separator, epochs=max(self.separator.epochs // 4, 1))
+        adapter = replace(self.adapter, epochs=max(self.adapter.epochs // 4, 1))
+        if variant == "reconstruction-only":
+            separator = replace(separator, ranking=False, contrastive=False)
+        elif variant == "unseparated":
+            separator = replace(separator, sources=1, width=1, level_widths=(1,), squeeze_ratio=1)
+        return replace(self, separator=separator, adapter=adapter)
