@@ -63,9 +63,12 @@ class _Build:
         VaePart(self.recipe.vae_pictures, self._here(self.recipe.vae)).train(self._vae)
 
     def unet(self) -> None:
-        vae, settings = _made(self._vae, "vae"), self._here(self.recipe.unet)
-        part = UnetPart(vae, self._generator, self.recipe.unet_pictures, settings)
-        part.train(self._vae.with_name("unet.safetensors"))
+        vae, weights, pictures = _made(self._vae, "vae"), None, self.recipe.unet_pictures
+        for number, settings in enumerate(self.recipe.unet):
+            settings = replace(self._here(settings), seed=self.settings.seed + number)
+            part = UnetPart(vae, weights, self._generator, pictures, settings)
+            part.train(weights := vae.with_name(f"unet-{number + 1}.safetensors"))
+        part.write_generator(vae.with_name(f"unet-{len(self.recipe.unet)}.safetensors"))
 
     def separator(self) -> None:
         _made(self._clap / names.CLAP, "clap")

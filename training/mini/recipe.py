@@ -31,7 +31,10 @@ class Recipe:
     vae_pictures: int = 1024
     vae: LoopSettings = _loop(16, 3e-3, 0.03, 0.0, 4)
     unet_pictures: int = 8000
-    unet: LoopSettings = _loop(18, 2e-3, 0.02, 0.01, 16)
+    unet: tuple[LoopSettings, ...] = (  # each round has new pictures and a new schedule
+        _loop(18, 2e-3, 0.02, 0.01, 16),
+        _loop(22, 2e-3, 0.02, 0.01, 32),
+    )
     separator: SeparatorSettings = SeparatorSettings(
         epochs=100,
         lr=1e-2,

@@ -107,14 +107,19 @@ class UnetPart(Part):
     model: _Denoiser
     examples: _Latents
 
-    def __init__(self, vae: Path, generator: Path, pictures: int, settings: LoopSettings) -> None:
-        """`vae` holds the trained VAE. The diffusers folder `generator` gets all the parts."""
+    def __init__(
+        self, vae: Path, start: Path | None, generator: Path, pictures: int, settings: LoopSettings
+    ) -> None:
+        """`vae` and `start` hold the trained VAE and an earlier round's weights."""
         super().__init__(settings)
         self.generator, self.vae = generator, new_vae().eval()
         self.vae.load_state_dict(under(read(vae, VaePart.kind).tensors, "vae."))
         tokenizer = write_tokenizer(generator / "tokenizer")
         self.model, self.examples = _Denoiser(tokenizer), _Latents(pictures, tokenizer)
         self.inputs = {"the hash of the VAE": file_digest(vae), "pictures": str(pictures)}
+        if start:
+            self.model.load_state_dict(read(start, self.kind).tensors)
+            self.inputs["the hash of the earlier round"] = file_digest(start)
         self.vae.register_to_config(scaling_factor=_LATENT_SPREAD)  # its own latents have 1
 
     @torch.no_grad()
@@ -135,8 +140,8 @@ class UnetPart(Part):
         predicted = model(batch["noised"], batch["timestep"], batch["ids"])
         yield {"loss": F.mse_loss(predicted.float(), batch["target"])}
 
-    def train(self, weights: Path) -> dict[str, Any]:
-        result = super().train(weights)
+    def write_generator(self, weights: Path) -> None:
+        """All the parts as a diffusers folder, in fp16."""
         self.model.load_state_dict(read(weights, self.kind).tensors)
         self.examples.scheduler.save_pretrained(self.generator / "scheduler")
         parts: dict[str, Any] = dict(self.model.named_children(), vae=self.vae)
@@ -144,4 +149,3 @@ class UnetPart(Part):
             for weight in model.parameters():
                 weight.data = weight.data.half().contiguous()
             model.save_pretrained(self.generator / name)
-        return result

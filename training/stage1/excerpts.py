@@ -62,8 +62,10 @@ class Excerpts:
             before = below(abs(spare) + 1, random) * (1 if spare > 0 else -1)
             window = F.pad(samples, (before, spare - before))  # negative padding crops
             if window.var() >= _PAUSE * min(len(samples) / length, 1) * power:
-                break
-        return window
+                return window
+        # The clip is nearly all pause, so its loudest moment is put in the middle.
+        before = length // 2 - int(samples.abs().argmax())
+        return F.pad(samples, (before, spare - before))
 
     def _decode(self, path: Path) -> tuple[Tensor, float]:
         """The samples and their power."""
