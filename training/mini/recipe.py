@@ -58,8 +58,8 @@ class Recipe:
     )
     scenes: int = 6000
     adapter: AdapterSettings = AdapterSettings(
-        epochs=12,
-        lr=2e-3,
+        epochs=28,
+        lr=6e-3,
         warmup=0.03,
         batch_size=32,
         micro_batch=32,
@@ -70,7 +70,7 @@ class Recipe:
         caption_dropout=0.0,
         focus=FOCUS,
         hidden_width=256,
-        dropout=0.0,
+        dropout=0.1,
     )
 
     def of(self, variant: str) -> "Recipe":
