@@ -12,13 +12,36 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .audio.recording import Recording
+    from .desk.combining import blend, combine
+    from .desk.frames import Frames
+    from .desk.mixing import mix, sound_of
+    from .desk.naming import prompts
+    from .desk.saving import load_embeddings, save_embeddings
+    from .desk.sheet import sheet
     from .diffusion.pipeline import MACSPipeline
     from .embeddings import Embeddings
     from .errors import MACSError
     from .listener import MACS
     from .ranking import rank, report
 
-__all__ = ["MACS", "Embeddings", "MACSError", "MACSPipeline", "Recording", "rank", "report"]
+__all__ = [
+    "MACS",
+    "Embeddings",
+    "Frames",
+    "MACSError",
+    "MACSPipeline",
+    "Recording",
+    "blend",
+    "combine",
+    "load_embeddings",
+    "mix",
+    "prompts",
+    "rank",
+    "report",
+    "save_embeddings",
+    "sheet",
+    "sound_of",
+]
 
 _MODULES = {
     "MACS": ".listener",
@@ -26,6 +49,15 @@ _MODULES = {
     "MACSError": ".errors",
     "MACSPipeline": ".diffusion.pipeline",
     "Recording": ".audio.recording",
+    "Frames": ".desk.frames",
+    "blend": ".desk.combining",
+    "combine": ".desk.combining",
+    "mix": ".desk.mixing",
+    "prompts": ".desk.naming",
+    "load_embeddings": ".desk.saving",
+    "save_embeddings": ".desk.saving",
+    "sheet": ".desk.sheet",
+    "sound_of": ".desk.mixing",
     "rank": ".ranking",
     "report": ".ranking",
 }

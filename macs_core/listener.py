@@ -12,8 +12,10 @@ from . import mini
 from .audio.decode import check_file
 from .audio.recording import Recording
 from .audio.stems import stream_stems
+from .desk import naming, vocabulary
+from .desk.timeline import timeline
 from .diffusion import defaults
-from .embeddings import Embeddings, embed
+from .embeddings import Embeddings, Term, embed, embed_whole, with_sound
 from .errors import MACSError
 from .models.adapter import Adapter
 from .models.clap import ClapAudio, ClapText
@@ -109,10 +111,43 @@ class MACS:
         """[M, T]: the sources of the whole recording, which sum to its mono mix."""
         return torch.cat(list(self.stream_stems(audio)), dim=1)
 
-    def embed(self, audio: Audio | Sequence[Audio], window: float | None = None) -> Embeddings:
+    def embed(
+        self, audio: Audio | Sequence[Audio], window: float | None = None, keep_sound: bool = False
+    ) -> Embeddings:
         """Embed the window at `window` seconds or, by default, the most representative one."""
         batch = [audio] if isinstance(audio, Audio) else audio
-        return embed(self.clap, separate(self.separator, [self.read(x) for x in batch], window))
+        sources = separate(self.separator, [self.read(x) for x in batch], window)
+        embeddings = embed(self.clap, sources)
+        return with_sound(embeddings, sources) if keep_sound else embeddings
+
+    def embed_whole(
+        self, audio: Audio, window: float | None = None, start: float = 0.0, duration: float = 0.0
+    ) -> Embeddings:
+        """With no separator: one source, which can be named but not drawn."""
+        if not isinstance(audio, Recording):
+            check_file(Path(audio))
+            rate = self.clap.config.front_end.input_rate
+            audio = Recording.from_file(audio, rate, start, duration)
+        return embed_whole(self.clap, [audio], window)
+
+    def timeline(
+        self, audio: Audio, keep_sound: bool = False, progress: Progress = no_progress
+    ) -> Embeddings:
+        """Every window of the recording, for `Frames`."""
+        recording = self.read(audio)
+        return timeline(self.separator, self.clap, recording, keep_sound, progress)
+
+    def vocabulary(self, name: str | Path | None = None) -> tuple[Term, ...]:
+        """A file, "everyday" or "music". By default, the models folder's own, or "everyday"."""
+        if name and Path(name).is_file():
+            return vocabulary.read(Path(name))
+        return vocabulary.built_in(str(name) if name else None, self.folder)
+
+    def name(self, embeddings: Embeddings, terms: Sequence[Term] | None = None) -> Embeddings:
+        """Name each source from `terms`, by default those of `vocabulary()`."""
+        cache = None if self.folder.path == mini.FOLDER else self.folder.path
+        terms = terms or self.vocabulary()
+        return naming.name(embeddings, terms, self.clap, lambda x: self.clap_text(x), cache)
 
     def base_file(self, name: str) -> Path:
         """The separator's or CLAP's file. One download holds both, so both are fetched."""

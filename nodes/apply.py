@@ -1,6 +1,6 @@
 """The nodes that make a model hear."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from comfy.model_patcher import ModelPatcher
@@ -8,12 +8,31 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..macs_core.embeddings import Embeddings
+from ..macs_core.errors import MACSError
 from ..macs_core.models.adapter import Adapter
 from ..macs_core.ranking import report
 from . import model_files, sockets
 from .host import Managed
 from .listen import CLAPEmbed, MACSSeparate
 from .patch import cross_attention_layers, patch_model
+
+
+def apply(
+    model: ModelPatcher,
+    adapter: Managed[Adapter] | None,
+    embeddings: Embeddings,
+    strength: float | Sequence[float],
+    start: float = 0.0,
+    end: float = 1.0,
+    mask: Tensor | None = None,
+) -> ModelPatcher:
+    if adapter is None:
+        raise MACSError("The adapter is set to none. Choose one in MACS Loader.")
+    layers = cross_attention_layers(model)
+    adapter.module.check_fit(list(layers.values()))
+    with adapter.loaded() as module:
+        condition = module.condition(embeddings, strength)
+    return patch_model(model, list(layers), condition, start, end, mask)
 
 
 class AudioAdapterApply(io.ComfyNode):
@@ -29,9 +48,7 @@ class AudioAdapterApply(io.ComfyNode):
             inputs=[
                 sockets.model_input(),
                 sockets.AdapterSocket.Input("adapter", tooltip="From MACS Loader."),
-                sockets.EmbeddingsSocket.Input(
-                    "embeddings", tooltip="From CLAP Embed or Rank Sources."
-                ),
+                sockets.embeddings_input(),
                 sockets.strength_input(),
                 io.Float.Input(
                     "start",
@@ -56,18 +73,14 @@ class AudioAdapterApply(io.ComfyNode):
     def execute(
         cls,
         model: ModelPatcher,
-        adapter: Managed[Adapter],
+        adapter: Managed[Adapter] | None,
         embeddings: Embeddings,
-        strength: float = 1.0,
+        strength: float | Sequence[float] = 1.0,
         start: float = 0.0,
         end: float = 1.0,
         mask: Tensor | None = None,
     ) -> io.NodeOutput:
-        layers = cross_attention_layers(model)
-        adapter.module.check_fit(list(layers.values()))
-        with adapter.loaded() as module:
-            condition = module.condition(embeddings, strength)
-        return io.NodeOutput(patch_model(model, list(layers), condition, start, end, mask))
+        return io.NodeOutput(apply(model, adapter, embeddings, strength, start, end, mask))
 
 
 class MACSApply(io.ComfyNode):
@@ -106,6 +119,6 @@ class MACSApply(io.ComfyNode):
     ) -> io.NodeOutput:
         separator, clap, loaded_adapter = model_files.load_models(adapter, device)
         sources = MACSSeparate.execute(audio, separator, window).args[0]
-        embeddings = CLAPEmbed.execute(sources, clap).args[0]
-        patched = AudioAdapterApply.execute(model, loaded_adapter, embeddings, strength).args[0]
+        embeddings = CLAPEmbed.execute(clap, sources).args[0]
+        patched = apply(model, loaded_adapter, embeddings, strength)
         return io.NodeOutput(patched, report(embeddings))

@@ -1,14 +1,16 @@
 """ComfyUI's services: memory management, progress and interruption."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import comfy.model_management as management
 import comfy.utils
+import numpy as np
 import torch
 from comfy.model_patcher import ModelPatcher
+from PIL import Image
 from torch import nn
 
 from ..macs_core.errors import MACSError
@@ -22,18 +24,20 @@ _WORKING_MEMORY = 2**30  # bytes beside the weights; one window at a time takes 
 class Managed(Generic[ModuleT]):
     """A model that ComfyUI moves between devices, and unloads when it needs the memory."""
 
-    def __init__(self, module: ModuleT, device: str = "default") -> None:
-        self.module = module
+    def __init__(self, path: Path, load: Callable[[Path], ModuleT], device: str) -> None:
+        self.path, self.module = path, load(path)
         if device == "cpu":
             places = torch.device("cpu"), torch.device("cpu")
         else:
             places = management.get_torch_device(), management.unet_offload_device()
-        self.patcher = ModelPatcher(module, *places)
+        self.patcher = ModelPatcher(self.module, *places)
 
     @contextmanager
-    def loaded(self) -> Iterator[ModuleT]:
+    def loaded(self, *others: "Managed") -> Iterator[ModuleT]:
+        """`others` load with it, so that none is unloaded to make room for another."""
+        patchers = [x.patcher for x in (self, *others)]
         # A partial load moves only weights and biases, and would strand our other tensors.
-        management.load_models_gpu([self.patcher], _WORKING_MEMORY, force_full_load=True)
+        management.load_models_gpu(patchers, _WORKING_MEMORY, force_full_load=True)
         try:
             yield self.module
         except NotImplementedError as error:
@@ -59,3 +63,8 @@ def stamp(path: Path) -> tuple[str, int, int, int]:
     """Changes when the file does. A hash would read gigabytes each time a prompt is queued."""
     status = path.stat()
     return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def as_image(picture: Image.Image) -> torch.Tensor:
+    """An IMAGE, [1, H, W, 3]."""
+    return torch.from_numpy(np.array(picture))[None] / 255

@@ -3,18 +3,22 @@
 from collections.abc import Mapping
 from typing import Any
 
-from comfy_api.latest import io
+import torch
+from comfy_api.latest import io, ui
 from torch import Tensor
 
 from ..macs_core import ranking
 from ..macs_core.audio.recording import Recording
-from ..macs_core.embeddings import Embeddings, embed
-from ..macs_core.errors import RecordingError
+from ..macs_core.desk.sheet import sheet
+from ..macs_core.embeddings import Embeddings, embed, embed_whole, with_sound
+from ..macs_core.errors import MACSError, RecordingError
 from ..macs_core.models.clap import ClapAudio
 from ..macs_core.models.separator import Separator
 from ..macs_core.sources import Sources, check_batch, separate
 from . import host, sockets
 from .host import Managed
+
+_SHEETS = 8  # the most, spread over a batch or a timeline
 
 
 class MACSSeparate(io.ComfyNode):
@@ -41,7 +45,7 @@ class MACSSeparate(io.ComfyNode):
         cls, audio: Mapping[str, Any], separator: Managed[Separator], window: float = -1.0
     ) -> io.NodeOutput:
         progress = host.progress()
-        recordings = _recordings(audio, separator.module.config.rate)
+        recordings = recordings_of(audio, separator.module.config.rate)
         with separator.loaded() as model:
             sources = separate(model, recordings, None if window < 0 else window, progress)
         return io.NodeOutput(sources, "\n".join(map(str, sources.windows)))
@@ -56,8 +60,16 @@ class CLAPEmbed(io.ComfyNode):
             category=sockets.CATEGORY,
             description="Embeds each source, and their mixture, with CLAP.",
             inputs=[
-                sockets.SourcesSocket.Input("sources", tooltip="From MACS Separate."),
+                sockets.SourcesSocket.Input(
+                    "sources", tooltip="From MACS Separate.", optional=True
+                ),
                 sockets.ClapSocket.Input("clap", tooltip="From MACS Loader."),
+                io.Audio.Input(
+                    "audio",
+                    optional=True,
+                    tooltip="In place of sources: an unseparated recording, to name or to turn "
+                    "into a prompt.",
+                ),
             ],
             outputs=[
                 sockets.EmbeddingsSocket.Output(
@@ -67,9 +79,19 @@ class CLAPEmbed(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, sources: Sources, clap: Managed[ClapAudio]) -> io.NodeOutput:
+    def execute(
+        cls,
+        clap: Managed[ClapAudio],
+        sources: Sources | None = None,
+        audio: Mapping[str, Any] | None = None,
+    ) -> io.NodeOutput:
+        if (sources is None) == (audio is None):
+            raise MACSError("Connect either sources or audio to CLAP Embed.")
         with clap.loaded() as model:
-            return io.NodeOutput(embed(model, sources, host.progress()))
+            if sources:
+                return io.NodeOutput(with_sound(embed(model, sources, host.progress()), sources))
+            recordings = recordings_of(audio, model.config.front_end.input_rate)
+            return io.NodeOutput(embed_whole(model, recordings, progress=host.progress()))
 
 
 class RankSources(io.ComfyNode):
@@ -79,9 +101,9 @@ class RankSources(io.ComfyNode):
             node_id="RankSources",
             display_name="Rank Sources (MACS)",
             category=sockets.CATEGORY,
-            description="Ranks sources by their likeness to the whole, and keeps the top ones.",
+            description="Shows the sources by their likeness to the whole, and keeps the top ones.",
             inputs=[
-                sockets.EmbeddingsSocket.Input("embeddings", tooltip="From CLAP Embed."),
+                sockets.embeddings_input(),
                 io.Int.Input(
                     "keep",
                     default=0,
@@ -102,22 +124,33 @@ class RankSources(io.ComfyNode):
                     display_name="embeddings", tooltip="For Audio Adapter Apply."
                 ),
                 sockets.report_output(),
+                io.Image.Output(display_name="sheet", tooltip="The sheet that the node shows."),
             ],
+            is_output_node=True,
         )
 
     @classmethod
     def execute(cls, embeddings: Embeddings, keep: int = 0, reorder: bool = False) -> io.NodeOutput:
         ranked = ranking.rank(embeddings, keep or None, reorder)
-        return io.NodeOutput(ranked, ranking.report(ranked))
+        count = len(ranked.windows)
+        shown = range(0, count, -(-count // _SHEETS))
+        sheets = torch.cat([host.as_image(sheet(ranked, item)) for item in shown])
+        return io.NodeOutput(ranked, ranking.report(ranked), sheets, ui=ui.PreviewImage(sheets))
 
 
-def _recordings(audio: Mapping[str, Any] | None, rate: int) -> list[Recording]:
-    """Each item of an AUDIO, whose waveform is [batch, channels, samples]."""
+def waveform_of(audio: Mapping[str, Any] | None) -> Tensor:
+    """An AUDIO's [batch, channels, samples]."""
     if audio is None:
         raise RecordingError("No audio arrived. If it comes from a video, that has no audio track.")
     waveform, name = audio["waveform"], audio.get("name", "audio")
     if not isinstance(waveform, Tensor) or waveform.ndim != 3:
         raise RecordingError(f"{name}: an AUDIO's waveform must be [batch, channels, samples].")
+    return waveform
+
+
+def recordings_of(audio: Any, rate: int) -> list[Recording]:
+    """Each item of an AUDIO."""
+    waveform, name = waveform_of(audio), audio.get("name", "audio")
     check_batch(len(waveform))
     progress = host.progress()
     recordings = []

@@ -1,6 +1,6 @@
 """The node that reads a recording from ComfyUI's input folder."""
 
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import folder_paths
@@ -8,10 +8,10 @@ from comfy_api.latest import io
 
 from ..macs_core.audio.limits import MAX_SECONDS
 from ..macs_core.audio.recording import read_waveform
-from ..macs_core.errors import RecordingError
 from ..macs_core.files import visible_files
-from . import host, sockets
+from . import folders, host, sockets
 
+_REMEDY = "Choose or upload a recording."
 # Not `mimetypes`: on Windows it knows only what the registry holds.
 _SUFFIXES = frozenset(
     ".3g2 .3gp .3gpp .aac .ac3 .aif .aifc .aiff .amr .ape .asf .au .avi .bwf .caf .dts .eac3 .flac "
@@ -54,42 +54,18 @@ class MACSLoadAudio(io.ComfyNode):
 
     @classmethod
     def validate_inputs(cls, audio: str | None) -> bool | str:
-        try:
-            if audio is not None:  # None: another node will supply it
-                _resolve(audio)
-        except RecordingError as error:
-            return str(error)
-        return True
+        return folders.problem(audio, _REMEDY)
 
     @classmethod
     def fingerprint_inputs(cls, audio: str | None = None, **inputs: Any) -> object:
-        return float("nan") if audio is None else host.stamp(_resolve(audio))
+        return folders.fingerprint(audio, _REMEDY)
 
     @classmethod
     def execute(cls, audio: str, start: float = 0.0, duration: float = 0.0) -> io.NodeOutput:
-        path = _resolve(audio)
+        path = folders.existing(audio, _REMEDY)
         waveform, rate = read_waveform(path, start, duration, host.progress())
         return io.NodeOutput({"waveform": waveform[None], "sample_rate": rate, "name": path.name})
 
 
 def _is_recording(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES and not path.is_symlink()
-
-
-def _resolve(audio: str) -> Path:
-    """The file that a workflow names. It must be in the input, output or temp folder."""
-    name, folder = folder_paths.annotated_filepath(str(audio))
-    root = Path(folder or folder_paths.get_input_directory()).resolve()
-    # The text is checked first: on Windows, merely resolving \\host\share contacts that host.
-    relative = PureWindowsPath(name)
-    try:
-        if not relative.root and ".." not in relative.parts:
-            path = root / name.replace("\\", "/")
-            if path.is_relative_to(root) and path.resolve().is_relative_to(root) and path.is_file():
-                return path
-    except (OSError, ValueError):
-        pass
-    raise RecordingError(
-        f"{audio!r} is not a file in ComfyUI's {root.name} folder, or is a link that leads "
-        "out of it. Choose or upload a recording."
-    )

@@ -28,7 +28,7 @@ class MACSLoader(io.ComfyNode):
                     options=model_files.file_choices(names.CLAP),
                     tooltip="Embeds each source. It must be the one the adapter was trained with.",
                 ),
-                sockets.adapter_input(),
+                sockets.adapter_input(may_lack=True),
                 sockets.device_input(),
             ],
             outputs=[

@@ -1,12 +1,13 @@
 """The weights in ComfyUI's `models/macs` folders."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import folder_paths
+from torch import Tensor
 
 from ..macs_core.models.adapter import Adapter
 from ..macs_core.models.clap import ClapAudio
@@ -15,6 +16,8 @@ from ..macs_core.weights import loading, names
 from ..macs_core.weights.folder import ModelFolder
 from . import host
 from .host import Managed
+
+NO_ADAPTER = "none"
 
 _FOLDER = "macs"
 
@@ -58,17 +61,25 @@ def fingerprint() -> list[tuple[str, int, int, int]]:
 
 def load_models(
     adapter: str, device: str, separator: str = names.SEPARATOR, clap: str = names.CLAP
-) -> tuple[Managed[Separator], Managed[ClapAudio], Managed[Adapter]]:
+) -> tuple[Managed[Separator], Managed[ClapAudio], Managed[Adapter] | None]:
     """Names are only ever looked up in the folders' listing, so none can lead outside them."""
     folder = model_folder()
-    paths = folder.require([separator, clap], adapter or folder.default_adapter(), host.progress())
+    name = adapter or folder.default_adapter()
+    # An adapter of the user's own may be called none.
+    wanted = None if name == NO_ADAPTER and name not in folder.adapters() else name
+    paths = folder.require([separator, clap], wanted, host.progress())
     return (
         _load(loading.load_separator, host.stamp(paths[0]), device),
         _load(loading.load_clap, host.stamp(paths[1]), device),
-        _load(loading.load_adapter, host.stamp(paths[2]), device),
+        _load(loading.load_adapter, host.stamp(paths[2]), device) if wanted else None,
     )
+
+
+def embed_texts(clap: Managed[ClapAudio], texts: Sequence[str]) -> Tensor:
+    """[N, D]. The text tower is four times the size of the other, so it is not kept."""
+    return loading.load_clap_text(clap.path, model_folder().tokenizer())(texts)
 
 
 @lru_cache(maxsize=3)  # one set, so that MACSApply does not reload it for each recording
 def _load(load: Callable[[Path], Any], stamp: tuple[str, int, int, int], device: str) -> Managed:
-    return Managed(load(Path(stamp[0])), device)
+    return Managed(Path(stamp[0]), load, device)

@@ -6,7 +6,7 @@ Set once on the model, they would break IP-Adapter nodes that come later in the 
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ..macs_core.errors import MACSError
-from ..macs_core.models.attention import Condition, audio_attention, shared_attention
+from ..macs_core.models.attention import Condition, audio_attention, hold, shared_attention
 from .layout import Box, Layout, describe_run
 
 Block = tuple[str, int, int]
@@ -59,12 +59,13 @@ def patch_model(
     if not 0 <= start <= end <= 1:
         raise MACSError(f"Start ({start:g}) must not come after end ({end:g}).")
     if mask is not None:
-        mask = mask.reshape(-1, *mask.shape[-2:]).float().nan_to_num().clamp(0, 1)
+        everything = torch.ones_like(condition.gains)
+        condition = replace(condition, places=hold(condition.places, everything, mask))
     patched = model.clone()
     if condition.gains.any() and start < end:
         to_sigma = model.get_model_object("model_sampling").percent_to_sigma
         sigmas = None if (start, end) == (0, 1) else (to_sigma(end), to_sigma(start))
-        wrapper = _AudioPatch(blocks, condition, sigmas, mask)
+        wrapper = _AudioPatch(blocks, condition, sigmas)
         patched.add_wrapper_with_key(WrappersMP.DIFFUSION_MODEL, _KEY, wrapper)
         patched.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, _KEY, describe_run)
     return patched
@@ -75,7 +76,6 @@ class _AudioPatch:
     blocks: Sequence[Block]
     condition: Condition
     sigmas: tuple[float, float] | None  # it acts above the first, up to the second; None for all
-    mask: Tensor | None  # [N, H, W]
 
     def __call__(
         self,
@@ -95,15 +95,14 @@ class _AudioPatch:
     def _bind(self, x: Tensor, options: dict[str, Any]) -> dict[str, Any]:
         layout = Layout.of(x, options)
         layout.check_batch(len(self.condition), "recordings")
-        if self.mask is not None:
-            layout.check_batch(len(self.mask), "masks")
-        layers, gains = self.condition.rows(layout.negative, layout.items, x)
+        for mask in (mask for place in self.condition.places for mask in place.masks):
+            layout.check_batch(len(mask), "masks")
+        layers = self.condition.rows(layout.negative, layout.items, x)
 
         @cache
         def gains_at(size: tuple[int, int]) -> Tensor:
-            if self.mask is None:
-                return gains
-            return gains * _mask_rows(self.mask, layout, size).to(gains.device)
+            pool = partial(_mask_rows, layout=layout, size=size)
+            return self.condition.row_gains(len(layout.negative), layout.items, pool).to(x.device)
 
         def attend(
             previous: Attention,
@@ -122,13 +121,13 @@ class _AudioPatch:
                 audio = audio_attention(q, keys, values, weights, extra["n_heads"])
             return previous(q, k, v, extra) + audio
 
-        replace = options.get("patches_replace", {})
-        before = replace.get("attn2", {})
+        replaced = options.get("patches_replace", {})
+        before = replaced.get("attn2", {})
         after = dict(before)
         for block, (keys, values) in zip(self.blocks, layers, strict=True):
             previous = before.get(block, before.get(block[:2], _text_attention))
             after[block] = partial(attend, previous, keys, values)
-        return {**options, "patches_replace": {**replace, "attn2": after}}
+        return {**options, "patches_replace": {**replaced, "attn2": after}}
 
 
 def _text_attention(q: Tensor, k: Tensor, v: Tensor, extra: dict[str, Any]) -> Tensor:

@@ -11,17 +11,43 @@ SeparatorSocket = io.Custom("MACS_SEPARATOR")
 ClapSocket = io.Custom("MACS_CLAP")
 AdapterSocket = io.Custom("MACS_ADAPTER")
 SourcesSocket = io.Custom("MACS_SOURCES")
+FramesSocket = io.Custom("MACS_FRAMES")
 EmbeddingsSocket = io.Custom("MACS_EMBEDDINGS")
 
 
-def adapter_input() -> io.Combo.Input:
+def adapter_input(may_lack: bool = False) -> io.Combo.Input:
     options, default = model_files.adapter_choices()
     return io.Combo.Input(
         "adapter",
-        options=options,
+        options=list(dict.fromkeys([*options, *[model_files.NO_ADAPTER] * may_lack])),
         default=default,
         tooltip="AudioSet knows the most sounds, LLP everyday scenes and Landscape nature. "
-        "Each is a download of 3.5 GB on first use, of which 87 MB is kept.",
+        "Each is a download of 3.5 GB on first use, of which 87 MB is kept."
+        + " Naming sources and writing prompts need none."
+        * may_lack,
+    )
+
+
+def embeddings_input(name: str = "embeddings", tooltip: str = "") -> io.Input:
+    return EmbeddingsSocket.Input(name, tooltip=tooltip or "From CLAP Embed, or any node after it.")
+
+
+def embeddings_output(tooltip: str = "For Audio Adapter Apply, or more mixing.") -> io.Output:
+    return EmbeddingsSocket.Output(display_name="embeddings", tooltip=tooltip)
+
+
+def source_input(default: str = "1") -> io.String.Input:
+    return io.String.Input(
+        "source",
+        default=default,
+        tooltip="A rank (1 is the most significant), a name (after MACS Name Sources), several "
+        "with commas between them, or all.",
+    )
+
+
+def prefix_input(default: str) -> io.String.Input:
+    return io.String.Input(
+        "filename_prefix", default=default, tooltip="In the output folder. No file is replaced."
     )
 
 
@@ -36,9 +62,10 @@ def device_input() -> io.Combo.Input:
     )
 
 
-def audio_input() -> io.Audio.Input:
+def audio_input(tooltip: str = "") -> io.Audio.Input:
     return io.Audio.Input(
-        "audio", tooltip="Any length, rate and channels. A batch conditions a batch of latents."
+        "audio",
+        tooltip=tooltip or "Any length, rate and channels. A batch conditions a batch of latents.",
     )
 
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from macs_core.digests import digest
 from macs_core.weights.store import blaming, read
 
 from .data.manifest import Clip
-from .digests import digest
 
 _MARK_LENGTH = 14
 

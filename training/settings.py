@@ -13,7 +13,7 @@ from macs_core.errors import MACSError
 SettingsT = TypeVar("SettingsT", bound="LoopSettings")
 
 METRICS = ("fid", "clip-fid", "kid", "ais", "iis", "si-sdr", "label-spread")
-MINI_STAGES = ("clap", "vae", "unet", "separator", "adapter", "gather")
+MINI_STAGES = ("clap", "vae", "unet", "separator", "stems", "adapter", "gather")
 IMAGE_ENCODER = "openai/clip-vit-base-patch32"
 
 
@@ -234,7 +234,7 @@ class BuildSettings(DeviceSettings):
     variant: str = _setting(
         "full",
         _choice("full", "quarter", "reconstruction-only", "unseparated"),
-        "All but full are ablations, with a quarter of the separator's and adapter's epochs.",
+        "All but full are ablations, on about a quarter of the budget.",
     )
     hold_out: bool = _setting(False, bool, "Keep a fifth of the recordings back, to tune on.")
 

@@ -56,12 +56,15 @@ class Recording:
         channels = torch.atleast_2d(waveform.detach())
         limits.check_format(name, waveform_rate, len(channels))
         limits.check_duration(name, channels.shape[1] / waveform_rate)
+        return cls(
+            _mix_down(lambda: waveform_blocks(channels, waveform_rate), rate, name), rate, name
+        )
 
-        def blocks() -> Iterator[Block]:
-            for at in range(0, channels.shape[1], BLOCK):
-                yield Block(channels[:, at : at + BLOCK].cpu().float().numpy(), waveform_rate)
 
-        return cls(_mix_down(blocks, rate, name), rate, name)
+def waveform_blocks(channels: Tensor, rate: int) -> Iterator[Block]:
+    """[channels, T] as a file's decoder would give it."""
+    for at in range(0, channels.shape[1], BLOCK):
+        yield Block(channels[:, at : at + BLOCK].cpu().float().numpy(), rate)
 
 
 def read_waveform(

@@ -1,13 +1,57 @@
 """Separates a recording of any length, following each source across the windows' joins."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from ..progress import Progress, no_progress
 from .limits import SILENCE
-from .windows import cut, window_starts
+from .windows import OVERLAP, cut, window_starts
+
+
+@dataclass(frozen=True)
+class Step:
+    """One window of a long recording."""
+
+    start: int
+    heard: Tensor  # [M, length], as the separator gave them
+    slots: Tensor  # [M]: for each stem, the slot that holds it in this window
+    piece: Tensor  # [M, t] of the stems, up to the next window's start
+
+
+def follow(
+    samples: Tensor,
+    separate: Callable[[Tensor], Tensor],
+    length: int,
+    progress: Progress = no_progress,
+    overlap: float = OVERLAP,
+) -> Iterator[Step]:
+    """The pieces of the steps are the stems of `samples` [T], and sum to them.
+
+    `separate` takes windows [B, length] to sources [B, M, length]. Stems are in the order of the
+    first window's slots.
+    """
+    starts = window_starts(len(samples), length, overlap)
+    tail = order = None
+    for index, start in enumerate(starts):
+        progress(index, len(starts))
+        mixture, gain = cut(samples, start, length)
+        heard = separate(mixture[None])[0].cpu()
+        sources = heard[:, : len(samples) - start] / gain
+        if tail is None or order is None:
+            order = torch.arange(len(sources))
+        else:
+            shared = tail.shape[1]
+            order = _match(tail, sources[:, :shared], order)
+            sources = sources[order]
+            fade = torch.linspace(0, 1, shared + 2)[1:-1]
+            sources[:, :shared] = torch.lerp(tail, sources[:, :shared], fade)
+        step = starts[index + 1] - start if index + 1 < len(starts) else length
+        yield Step(start, heard, order, sources[:, :step])
+        tail = sources[:, step:]
+    progress(len(starts), len(starts))
 
 
 def stream_stems(
@@ -16,30 +60,11 @@ def stream_stems(
     length: int,
     progress: Progress = no_progress,
 ) -> Iterator[Tensor]:
-    """Consecutive pieces [M, t] of the stems of `samples` [T]. They sum to `samples`.
-
-    `separate` takes windows [B, length] to sources [B, M, length]. Stems are in the order of the
-    first window's slots.
-    """
-    starts = window_starts(len(samples), length)
-    tail = order = None
-    for index, start in enumerate(starts):
-        progress(index, len(starts))
-        mixture, gain = cut(samples, start, length)
-        sources = separate(mixture[None])[0, :, : len(samples) - start].cpu() / gain
-        if tail is not None:
-            shared = tail.shape[1]
-            order = _match(tail, sources[:, :shared], order)
-            sources = sources[order]
-            fade = torch.linspace(0, 1, shared + 2)[1:-1]
-            sources[:, :shared] = torch.lerp(tail, sources[:, :shared], fade)
-        step = starts[index + 1] - start if index + 1 < len(starts) else length
-        yield sources[:, :step]
-        tail = sources[:, step:]
-    progress(len(starts), len(starts))
+    """Consecutive pieces [M, t] of the stems."""
+    return (step.piece for step in follow(samples, separate, length, progress))
 
 
-def _match(stems: Tensor, sources: Tensor, previous: Tensor | None) -> Tensor:
+def _match(stems: Tensor, sources: Tensor, previous: Tensor) -> Tensor:
     """For each stem [M, t], the slot of `sources` [M, t] that continues it: [M]."""
     from scipy.optimize import linear_sum_assignment
 
@@ -47,5 +72,5 @@ def _match(stems: Tensor, sources: Tensor, previous: Tensor | None) -> Tensor:
     # The largest total inner product is the smallest total squared difference.
     agreement = stems.double() @ sources.double().T
     # Stems that are silent at the join tell nothing, so they keep the slots they had.
-    agreement[slots, slots if previous is None else previous] += SILENCE**2 * stems.shape[1]
+    agreement[slots, previous] += SILENCE**2 * stems.shape[1]
     return torch.from_numpy(linear_sum_assignment(agreement.numpy(), maximize=True)[1])

@@ -1,7 +1,7 @@
 """Cuts a recording into the fixed-length windows that the separator takes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +12,7 @@ from .limits import SILENCE
 from .recording import Recording
 
 MIN_PEAK = 0.1  # -20 dBFS
-_OVERLAP = 0.25  # the least share of a window that the next one repeats
+OVERLAP = 0.25  # the least share of a window that the next one repeats
 _GATE = 0.01  # windows 20 dB below the recording's mean power are pauses
 _BANDS = 32
 _LOUDNESS_EXPONENT = 0.3  # perceived loudness against power
@@ -26,6 +26,7 @@ class Window:
     start: float
     end: float
     total: float
+    gain: float = field(default=1.0, compare=False)  # by which a quiet one was raised
 
     def __str__(self) -> str:
         if self.end - self.start >= self.total:
@@ -33,11 +34,11 @@ class Window:
         return f"{self.name}: window {self.start:.2f} to {self.end:.2f} s of {self.total:.2f} s"
 
 
-def window_starts(total: int, length: int) -> list[int]:
+def window_starts(total: int, length: int, overlap: float = OVERLAP) -> list[int]:
     """Evenly spaced, overlapping windows of `length` samples that cover `total` exactly."""
     if total <= length:
         return [0]
-    steps = math.ceil((total - length) / (length * (1 - _OVERLAP)))
+    steps = math.ceil((total - length) / (length * (1 - overlap)))
     return [step * (total - length) // steps for step in range(steps + 1)]
 
 
@@ -47,6 +48,13 @@ def cut(samples: Tensor, start: int, length: int) -> tuple[Tensor, float]:
     peak = float(window.abs().max())
     gain = MIN_PEAK / peak if SILENCE < peak < MIN_PEAK else 1.0
     return F.pad(window * gain, (0, length - len(window))), gain
+
+
+def take(recording: Recording, first: int, length: int) -> tuple[Tensor, Window]:
+    """`cut` from sample `first`, with its description."""
+    mixture, gain = cut(recording.samples, first, length)
+    start, end = (x / recording.rate for x in (first, min(first + length, len(recording.samples))))
+    return mixture, Window(recording.name, start, end, recording.seconds, gain)
 
 
 def choose(recording: Recording, length: int, start: float | None = None) -> tuple[Tensor, Window]:
@@ -60,8 +68,7 @@ def choose(recording: Recording, length: int, start: float | None = None) -> tup
         raise RecordingError(
             f"{name}: no window starts at {start:g} s; it lasts {recording.seconds:.2f} s."
         )
-    window = Window(name, first / rate, min(first + length, len(samples)) / rate, recording.seconds)
-    mixture, _ = cut(samples, first, length)
+    mixture, window = take(recording, first, length)
     if mixture.abs().max() <= SILENCE:
         raise RecordingError(f"{window} is silent. Choose another window.")
     return mixture, window

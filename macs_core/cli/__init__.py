@@ -8,6 +8,7 @@ from functools import partial
 
 import click
 
+from .describe import describe
 from .embed import embed
 from .generate import generate
 from .separate import separate
@@ -15,7 +16,7 @@ from .weights import download, import_
 
 
 @click.group(
-    commands=[download, import_, generate, separate, embed],
+    commands=[download, import_, generate, separate, embed, describe],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="macs-audio")

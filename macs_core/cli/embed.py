@@ -1,6 +1,6 @@
 """`macs embed`."""
 
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -13,6 +13,7 @@ from .batch import Result, listen, open_models, run
 
 @click.command()
 @options.recordings
+@options.output
 @options.listening
 def embed(
     inputs: tuple[str, ...],
@@ -26,26 +27,17 @@ def embed(
     window: float | None,
 ) -> None:
     """Write a recording's CLAP embeddings and its tokens as safetensors."""
-    from ..weights.store import Stored
+    from ..desk.saving import stored
 
     macs = open_models(models, adapter, device)
 
     def work(name: str) -> Result:
         embeddings = listen(macs, name, start, duration, window)
         heard = embeddings.windows[0]
-        tensors = {
-            "sources": embeddings.sources[0].clone(),
-            "mixture": embeddings.mixture[0].clone(),
-            "tokens": macs.adapter.tokens(embeddings)[0, 0].cpu(),
-        }
-        config = {
-            "clap": embeddings.clap,
-            "adapter": adapter_name(macs.adapter_path),
-            "levels": embeddings.levels[0].tolist(),
-            "window": asdict(heard),
-        }
+        file = stored(embeddings, adapter=adapter_name(macs.adapter_path))
+        tokens = macs.adapter.tokens(embeddings)[0, 0].cpu()
         with new_files(output, Path(name).stem, [".safetensors"]) as paths:
-            Stored("embeddings", config, tensors).write(paths[0])
+            replace(file, tensors={**file.tensors, "tokens": tokens}).write(paths[0])
         return {"outputs": [str(paths[0])], "window": [heard.start, heard.end]}
 
     run(inputs, work, as_json)

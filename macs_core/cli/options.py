@@ -37,7 +37,7 @@ class Models(click.Path):
         return mini.FOLDER
 
 
-def _together(*decorators: Decorator) -> Decorator:
+def together(*decorators: Decorator) -> Decorator:
     def apply(command: Any) -> Any:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -51,9 +51,9 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per input.")
 _CACHE = "[default: the user's cache folder]"
 target = click.option("--models", type=Models(to_write=True), help=f"The models folder.  {_CACHE}")
-recordings = _together(
+output = click.option("-o", "--output", type=FOLDER, default=".", help="The folder to write to.")
+recordings = together(
     click.argument("inputs", metavar="AUDIO...", nargs=-1, required=True),
-    click.option("-o", "--output", type=FOLDER, default=".", help="The folder to write to."),
     click.option(
         "--models", type=Models(), help=f"The models folder, or mini for the miniature.  {_CACHE}"
     ),
@@ -62,11 +62,12 @@ recordings = _together(
     click.option("--device", help="cpu, cuda, cuda:1, mps...  [default: the GPU, if any]"),
     as_json,
 )
-listening = _together(
+window = click.option(
+    "--window",
+    type=Number(min=0),
+    help="The second at which the window to hear starts.  [default: the most representative]",
+)
+listening = together(
     click.option("--adapter", help="The adapter's name.  [default: AudioSet, if there is one]"),
-    click.option(
-        "--window",
-        type=Number(min=0),
-        help="The second at which the window to hear starts.  [default: the most representative]",
-    ),
+    window,
 )

@@ -12,6 +12,7 @@ from .batch import Result, open_models, progress_bar, run
 
 @click.command()
 @options.recordings
+@options.output
 def separate(
     inputs: tuple[str, ...],
     output: Path,

@@ -1,10 +1,11 @@
 """Adds the audio attention to a diffusers UNet."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..models.attention import Condition, audio_attention, running_order, shared_attention
@@ -30,11 +31,27 @@ def hearing(
     Each call must hold one chunk of `batch` latents per entry of `negative`. Hooks leave the
     attention processors in place, so LoRAs, IP-Adapter and a second `hearing` all still work.
     """
+    like, latent_size = next(unet.parameters()), [0, 0]
+
+    def note_size(module: nn.Module, inputs: tuple[Tensor]) -> None:
+        latent_size[:] = inputs[0].shape[2:]
+
+    @cache
+    def gains_at(queries: int) -> Tensor:
+        def pool(mask: Tensor) -> Tensor:
+            pooled = F.adaptive_avg_pool2d(
+                mask, _grid(latent_size[0], latent_size[1], queries)
+            ).flatten(1)
+            return pooled[[item % len(mask) for item in range(batch)] * len(negative), :, None]
+
+        return condition.row_gains(len(negative), range(batch), pool).to(like.device)
+
     with ExitStack() as stack:
         if condition.gains.any():
-            layers, gains = condition.rows(negative, range(batch), next(unet.parameters()))
+            stack.enter_context(unet.get_submodule("conv_in").register_forward_pre_hook(note_size))
+            layers = condition.rows(negative, range(batch), like)
             for layer, (keys, values) in zip(cross_attention_layers(unet), layers, strict=True):
-                processor = _AudioProcessor(keys, values, gains, layer.heads)
+                processor = _AudioProcessor(keys, values, gains_at, layer.heads)
                 needed = ("to_q", "to_k", "to_v") if condition.shared else ("to_q",)
                 for name in needed:
                     take = partial(processor.take, name)
@@ -43,9 +60,18 @@ def hearing(
         yield
 
 
+def _grid(height: int, width: int, queries: int) -> tuple[int, int]:
+    """The size of the UNet's level that has so many `queries`. Each level halves, rounding up."""
+    while height * width > queries:
+        height, width = (height + 1) // 2, (width + 1) // 2
+    return height, width
+
+
 class _AudioProcessor:
-    def __init__(self, keys: Tensor, values: Tensor, gains: Tensor, heads: int) -> None:
-        self.arguments = keys, values, gains, heads
+    def __init__(
+        self, keys: Tensor, values: Tensor, gains_at: Callable[[int], Tensor], heads: int
+    ) -> None:
+        self.keys, self.values, self.gains_at, self.heads = keys, values, gains_at, heads
         self.taken: dict[str, Tensor] = {}
 
     def take(self, name: str, module: nn.Module, inputs: Any, output: Tensor) -> None:
@@ -53,6 +79,8 @@ class _AudioProcessor:
 
     def add_audio(self, module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
         taken, self.taken = self.taken, {}
+        query = taken["to_q"]
+        arguments = self.keys, self.values, self.gains_at(query.shape[1]), self.heads
         if "to_k" in taken:
-            return shared_attention(taken["to_q"], (taken["to_k"], taken["to_v"]), *self.arguments)
-        return inputs[0] + audio_attention(taken["to_q"], *self.arguments)
+            return shared_attention(query, (taken["to_k"], taken["to_v"]), *arguments)
+        return inputs[0] + audio_attention(query, *arguments)

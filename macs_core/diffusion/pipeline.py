@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 from PIL import Image
+from torch import Tensor
 
+from ..digests import file_digest, model_digest, noise_schedule
 from ..embeddings import Embeddings
 from ..errors import MACSError
 from ..listener import MACS, Audio
 from ..models.cpu import use_pointwise_linears
+from ..noise import seeded_noise
 from ..progress import Progress, no_progress
+from ..weights import names
 from . import defaults
 from .attach import hearing
 from .checkpoint import load_checkpoint
@@ -62,32 +67,30 @@ class MACSPipeline:
     def batch(
         self,
         audio: Audio | Sequence[Audio] | Embeddings,
-        seeds: Sequence[int],
+        seeds: Sequence[int] | Tensor,
         prompt: str = "",
         negative_prompt: str = "",
         *,
-        strength: float = 1.0,
+        strength: float | Sequence[float] = 1.0,
         steps: int = defaults.STEPS,
         guidance: float = defaults.GUIDANCE,
         width: int | None = None,
         height: int | None = None,
         progress: Progress = no_progress,
     ) -> list[Image.Image]:
-        """A picture per seed, of one recording or of one each, by default at the model's size."""
-        pipe, scale = self.pipe, self.pipe.vae_scale_factor
-        native = pipe.unet.config.sample_size * scale
-        width, height = width or native, height or native
-        _check_settings(steps, guidance, width, height)
+        """A picture per seed, of one recording or of one each, by default at the model's size.
+
+        `seeds` may also be the noise itself, [B, *latent_shape].
+        """
+        pipe, shape = self.pipe, self.latent_shape(width, height)
+        _check_settings(steps, guidance)
         embeddings = audio if isinstance(audio, Embeddings) else self.macs.embed(audio)
         condition = self.macs.adapter.condition(embeddings, strength)
         count = len(seeds)
         if not count or len(condition) not in (1, count):
             raise MACSError(f"Give one seed for each recording: {len(condition)}, not {count}.")
-
-        # Float32 noise from the CPU: a seed means the same on every device, and in ComfyUI.
-        shape = pipe.unet.config.in_channels, height // scale, width // scale
-        generators = (torch.Generator().manual_seed(seed) for seed in seeds)
-        noise = torch.stack([torch.randn(shape, generator=x) for x in generators])
+        if not isinstance(noise := seeds, Tensor):
+            noise = torch.stack([seeded_noise(shape, seed) for seed in noise])
 
         def on_step(_pipe: object, step: int, _timestep: object, tensors: dict) -> dict:
             progress(step + 1, steps)
@@ -100,8 +103,8 @@ class MACSPipeline:
                 negative_prompt=negative_prompt,
                 num_inference_steps=steps,
                 guidance_scale=guidance,
-                width=width,
-                height=height,
+                width=shape[2] * pipe.vae_scale_factor,
+                height=shape[1] * pipe.vae_scale_factor,
                 latents=noise.to(pipe.unet.dtype),
                 num_images_per_prompt=count,
                 callback_on_step_end=on_step,
@@ -111,14 +114,34 @@ class MACSPipeline:
             raise MACSError("The picture overflowed. Lower the strength, or use precision fp32.")
         return pipe.image_processor.numpy_to_pil(pipe.image_processor.pt_to_numpy(pixels))
 
+    @cached_property
+    def identity(self) -> list[Any]:
+        """Hashes of every model that shapes a picture."""
+        macs, pipe = self.macs, self.pipe
+        files = macs.adapter_path, *map(macs.base_file, (names.SEPARATOR, names.CLAP))
+        models = pipe.unet, pipe.vae, pipe.text_encoder
+        return [
+            [*map(file_digest, files)],
+            [*map(model_digest, models)],
+            noise_schedule(pipe.scheduler),
+        ]
 
-def _check_settings(steps: int, guidance: float, width: int, height: int) -> None:
+    def latent_shape(
+        self, width: int | None = None, height: int | None = None
+    ) -> tuple[int, int, int]:
+        """The channels, height and width of a picture's latent."""
+        config, scale = self.pipe.unet.config, self.pipe.vae_scale_factor
+        width, height = (side or config.sample_size * scale for side in (width, height))
+        if any(side % 8 or not 8 <= side <= defaults.MAX_SIDE for side in (width, height)):
+            raise MACSError(
+                f"Width and height must be multiples of 8 up to {defaults.MAX_SIDE}, "
+                f"not {width} and {height}."
+            )
+        return config.in_channels, height // scale, width // scale
+
+
+def _check_settings(steps: int, guidance: float) -> None:
     if not 1 <= steps <= defaults.MAX_STEPS:
         raise MACSError(f"Steps must be 1 to {defaults.MAX_STEPS}, not {steps}.")
     if not 1 <= guidance < math.inf:
         raise MACSError(f"Guidance must be 1 or more, not {guidance}.")
-    if any(side % 8 or not 8 <= side <= defaults.MAX_SIDE for side in (width, height)):
-        raise MACSError(
-            f"Width and height must be multiples of 8 up to {defaults.MAX_SIDE}, "
-            f"not {width} and {height}."
-        )

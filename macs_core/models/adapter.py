@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
-from ..embeddings import Embeddings
+from ..embeddings import WHOLE, Embeddings
 from ..errors import MACSError, WeightsError
 from .attention import Condition
 
@@ -50,10 +50,19 @@ class Adapter(nn.Module):
 
     def tokens(self, embeddings: Embeddings) -> Tensor:
         """[2, B, M, D']: the positive pass's tokens, and the negative's, made from zeros."""
-        sources = embeddings.sources
-        self.check_input(sources.shape[1], sources.shape[2], embeddings.clap)
+        sources, parts = embeddings.sources, embeddings.token_parts()
+        count = sources.shape[1]
+        if embeddings.separator == WHOLE:
+            raise MACSError("The adapter takes separated sources, and this recording is whole.")
+        if embeddings.parts:  # several recordings may share the slots
+            count = max(int(parts.slots.max()) + 1, self.config.sources)
+        self.check_input(count, sources.shape[2], embeddings.clap)
         self.check_separator(embeddings.separator)
-        return self(torch.stack([sources, torch.zeros_like(sources)]))
+        device = self.position.device
+        slots, shares = parts.slots.to(device), parts.shares.to(device)[..., None]
+        heard = self.mlp(parts.embeddings.to(device) + self.position[slots])
+        both = torch.stack([heard, self.mlp(self.position)[slots]])
+        return (both * shares).sum(dim=3)
 
     def check_input(self, sources: int, width: int, clap: str) -> None:
         """Refuse embeddings of another number or width, or from another CLAP."""
@@ -76,11 +85,25 @@ class Adapter(nn.Module):
                 "the folder that training wrote: with --models, or in ComfyUI's MACS Loader."
             )
 
-    def condition(self, embeddings: Embeddings, strength: float = 1.0) -> Condition:
-        if not 0 <= strength < math.inf:
-            raise MACSError(f"The strength must be 0 or more, not {strength}.")
+    def condition(
+        self, embeddings: Embeddings, strength: float | Sequence[float] = 1.0
+    ) -> Condition:
+        """`strength` is one number, or one for each item of the batch."""
+        strengths = torch.as_tensor(strength, dtype=torch.float32).reshape(-1, 1)
+        if wrong := [x for x in strengths[:, 0].tolist() if not 0 <= x < math.inf]:
+            raise MACSError(f"The strength must be 0 or more, not {wrong[0]:g}.")
+        if embeddings.envelope is not None:
+            raise MACSError("These embeddings are a whole timeline. Turn it into frames first.")
+        count = len(embeddings.weights)
+        if count == 1 < len(strengths):
+            embeddings = embeddings.pick(torch.zeros(len(strengths), dtype=torch.long))
+        elif len(strengths) not in (1, count):
+            raise MACSError(
+                f"There are {len(strengths)} strengths for {count} recordings or frames."
+            )
         keys_values = self.project(self.tokens(embeddings)).cpu()
-        return self.gather(keys_values, embeddings.weights * strength)
+        condition = self.gather(keys_values, embeddings.weights * strengths)
+        return replace(condition, places=embeddings.places)
 
     def project(self, tokens: Tensor) -> Tensor:
         """Tokens [..., M, D'] to every layer's keys and values [..., M, 2 * sum(widths)]."""
@@ -98,7 +121,8 @@ class Adapter(nn.Module):
             raise WeightsError(
                 f"The adapter does not fit this model. It needs {_describe(ours)}, and the model "
                 f"has {_describe(theirs)}. The published adapters fit Stable Diffusion 1.x "
-                "checkpoints only, not SD2, SDXL or Flux."
+                "checkpoints only, not SD2, SDXL or Flux. For those, turn the sound into a prompt "
+                "with the MACS Sound to Prompt node or `macs describe`."
             )
 
 

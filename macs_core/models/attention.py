@@ -1,7 +1,8 @@
 """The audio attention that every host adds to a UNet's text attention."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -47,6 +48,31 @@ def running_order(name: str) -> tuple[str, list[int]]:
 
 
 @dataclass(frozen=True)
+class Place:
+    """A part of the picture. Whatever share of a source no place has counts everywhere."""
+
+    shares: Tensor  # [B, M]: how much of each source is held to it
+    masks: tuple[Tensor, ...]  # it is their product; each is [N, H, W], for latent i modulo N
+
+
+def hold(places: Sequence[Place], chosen: Tensor, mask: Tensor) -> tuple[Place, ...]:
+    """`places` after the sources `chosen` [B, M] are held to `mask`, [H, W] or [N, H, W]."""
+    mask, chosen = tidy_mask(mask), chosen.float()
+    free = 1 - sum((x.shares for x in places), torch.zeros_like(chosen))
+    split = [Place(chosen * free.clamp(min=0), (mask,))]
+    for x in places:
+        split += [
+            Place(x.shares * (1 - chosen), x.masks),
+            Place(x.shares * chosen, (*x.masks, mask)),
+        ]
+    return tuple(x for x in split if x.shares.any())
+
+
+def tidy_mask(mask: Tensor) -> Tensor:
+    return mask.detach().cpu().reshape(-1, *mask.shape[-2:]).float().nan_to_num().clamp(0, 1)
+
+
+@dataclass(frozen=True)
 class Condition:
     """All that a UNet needs of a batch of recordings. It is the same at every step."""
 
@@ -54,21 +80,34 @@ class Condition:
     gains: Tensor  # [B, M]
     widths: Sequence[int]  # per layer, in the order that they run
     shared: bool = False  # whether `shared_attention` takes the place of the added attention
+    places: Sequence[Place] = ()
 
     def __len__(self) -> int:
         return len(self.gains)
 
     def rows(
         self, negative: Sequence[bool], items: Sequence[int], like: Tensor
-    ) -> tuple[list[tuple[Tensor, Tensor]], Tensor]:
-        """Each layer's keys and values [R, M, C], and gains [R, 1, M], for one UNet call.
+    ) -> list[tuple[Tensor, Tensor]]:
+        """Each layer's keys and values [R, M, C] for one UNet call.
 
         The call has one chunk of rows per entry of `negative`. In each chunk, the rows are the
         latents numbered `items`, and latent i hears recording i modulo B.
         """
-        recordings = [item % len(self) for item in items] * len(negative)
         passes = [int(flag) for flag in negative for _ in items]
-        joined = self.keys_values[passes, recordings].to(like)
+        joined = self.keys_values[passes, self._recordings(len(negative), items)].to(like)
         parts = joined.split([width for width in self.widths for _ in "kv"], dim=-1)
-        layers = list(zip(parts[::2], parts[1::2], strict=True))
-        return layers, self.gains[recordings][:, None].to(like.device)
+        return list(zip(parts[::2], parts[1::2], strict=True))
+
+    def row_gains(
+        self, chunks: int, items: Sequence[int], pool: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        """Those rows' gains [R, Q or 1, M]. `pool` takes a mask to each row's queries [R, Q, 1]."""
+        recordings = self._recordings(chunks, items)
+        kept = torch.ones(())
+        for place in self.places:
+            inside = math.prod(map(pool, place.masks), start=torch.ones(()))
+            kept = kept - place.shares[recordings][:, None] * (1 - inside)
+        return self.gains[recordings][:, None] * kept.clamp(min=0)
+
+    def _recordings(self, chunks: int, items: Sequence[int]) -> list[int]:
+        return [item % len(self) for item in items] * chunks

@@ -13,8 +13,15 @@ from .logmel import LogMel, LogMelConfig
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
+NOISE = "Noise"  # what training pads a mixture's labels with
+
 _MAX_TOKENS = 77
+_TEXTS_AT_ONCE = 64
 _CPU_SAMPLES = 2 * LogMelConfig.samples
+
+
+def sentence(label: str) -> str:
+    return f"The sound of {label}"
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,11 @@ class ClapAudio(nn.Module):
         """D, of its embeddings."""
         return self.config.audio["projection_dim"]
 
+    @property
+    def longest(self) -> int:
+        """The most samples that it takes, at the front end's input rate."""
+        return self.config.front_end.samples // self.config.front_end.upsampling
+
     def forward(self, audio: Tensor) -> Tensor:
         """Clips [B, T] at the front end's input rate to unit embeddings [B, D]."""
         # On the CPU, a few clips at a time keep the intermediates in its cache.
@@ -56,6 +68,10 @@ class ClapText(nn.Module):
 
     def forward(self, texts: Sequence[str]) -> Tensor:
         """N texts to unit embeddings [N, D]."""
+        starts = range(0, len(texts), _TEXTS_AT_ONCE)
+        return torch.cat([self._embed(texts[first : first + _TEXTS_AT_ONCE]) for first in starts])
+
+    def _embed(self, texts: Sequence[str]) -> Tensor:
         encoded = self.tokenizer.encode_batch(list(texts))
         return self.embed_tokens(
             torch.tensor([text.ids for text in encoded]),

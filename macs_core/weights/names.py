@@ -11,6 +11,7 @@ SEPARATOR = "separator.safetensors"
 CLAP = "clap.safetensors"
 TOKENIZER = "clap-tokenizer.json"
 GENERATOR = "generator"  # a diffusers folder; if there is one, it is the default checkpoint
+VOCABULARY = "vocabulary.txt"  # if there is one, it is the default
 REPOSITORY = "alxzzz/MACS"
 PUBLISHED_ADAPTERS = ("AudioSet", "LLP", "Landscape")  # broadest first
 PUBLISHED_SEPARATOR = "separator_FSD50K_full.pt"

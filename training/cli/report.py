@@ -12,7 +12,7 @@ from macs_core.errors import MACSError
 
 Result = dict[str, Any] | None
 
-_EXTRA = {"tensorboard", "webencodings", "yaml"}
+_EXTRA = {"tensorboard", "yaml"}
 
 as_json = click.option("--json", is_flag=True, help="Print the result as one JSON object.")
 

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from macs_core.audio.limits import SILENCE
 from macs_core.audio.recording import Recording
+from macs_core.digests import bytes_digest, file_digest
 from macs_core.errors import RecordingError
 from macs_core.files import replacing
 
-from ..digests import bytes_digest, file_digest
 from .entries import Entry, Part, Skipped
 from .manifest import Clip
 from .pictures import is_image, probe, read_frame, read_image

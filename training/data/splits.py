@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from scipy.cluster.hierarchy import DisjointSet
 
+from macs_core.digests import digest
 from macs_core.errors import MACSError
 
-from ..digests import digest
 from .manifest import FOLDS, Clip
 
 _TEST_SHARE = 0.1

@@ -11,12 +11,11 @@ import torch
 from filelock import FileLock, Timeout
 from torch import nn
 
+from macs_core.digests import file_digest
 from macs_core.errors import MACSError
 from macs_core.files import copy_file
 from macs_core.weights.folder import ModelFolder
 from macs_core.weights.store import Stored, blaming, read, under
-
-from ..digests import file_digest
 
 _KIND = "training state"
 

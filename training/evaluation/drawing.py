@@ -8,16 +8,15 @@ from accelerate import Accelerator
 from tqdm import tqdm
 
 from macs_core import MACS, MACSPipeline
+from macs_core.digests import digest, file_digest
 from macs_core.files import replacing
-from macs_core.weights import names
 
 from ..data.manifest import Clip
-from ..digests import digest, file_digest, model_digest, noise_schedule, seed_of
+from ..digests import seed_of
 from ..engine.devices import precision_of
 from ..settings import EvaluateSettings
 from .protocols import PROTOCOLS
 
-_BASE = (names.SEPARATOR, names.CLAP)
 _JPEG: dict[str, Any] = {"format": "JPEG", "quality": 95, "subsampling": "4:2:0"}  # as OpenCV does
 
 
@@ -33,13 +32,7 @@ def draw_all(
     protocol, precision = PROTOCOLS[settings.protocol], precision_of(accelerator)
     steps = settings.steps or protocol.steps
     draw = MACSPipeline(macs, settings.checkpoint, (), precision, settings.checkpoint_config)
-    pipe = draw.pipe
-    models = digest(
-        [file_digest(x) for x in (macs.adapter_path, *map(macs.base_file, _BASE))],
-        [model_digest(x) for x in (pipe.unet, pipe.vae, pipe.text_encoder)],
-        noise_schedule(pipe.scheduler),
-        [settings.protocol, source, steps, settings.guidance],
-    )
+    models = digest(*draw.identity, [settings.protocol, source, steps, settings.guidance])
     seeds = [seed_of(settings.seed, clip.id) for clip in clips]
     paths = [
         folder / (digest(models, file_digest(clip.audio), seed) + protocol.suffix)

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 
 from macs_core import MACS
+from macs_core.digests import digest
 from macs_core.weights import names
 
 from .. import provenance
 from ..data.manifest import Clip, Manifest
-from ..digests import digest
 from ..engine.devices import launch
 from ..settings import IMAGE_ENCODER, METRICS, EvaluateSettings
 from . import report

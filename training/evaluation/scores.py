@@ -11,10 +11,11 @@ import torch
 from tqdm import tqdm
 
 from macs_core import MACS, MACSError
+from macs_core.models.clap import sentence
 
 from ..data.manifest import Clip
 from ..settings import EvaluateSettings
-from ..stage1.labels import embed_texts, sentence
+from ..stage1.labels import embed_texts
 from ..stage1.mixtures import Mixtures, si_sdr_gain
 from . import features, metrics
 from .protocols import PROTOCOLS

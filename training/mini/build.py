@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from macs_core import mini
 from macs_core.errors import MACSError
-from macs_core.files import copy_file, visible_files
+from macs_core.files import copy_file, replacing, visible_files
 from macs_core.weights import names
 from macs_core.weights.store import Stored
 
@@ -18,8 +18,9 @@ from ..settings import MINI_STAGES, BuildSettings, LoopSettings
 from ..stage1.network import new_separator
 from ..stage1.train import train_separator
 from ..stage2.train import train_adapter
-from .clap import RATE, ClapPart
+from .clap import RATE, ClapPart, StemClapPart
 from .credits import write_credits
+from .pictograms import phrases
 from .recipe import Recipe
 from .recordings import Listed, hold_out, read_clips
 from .scenes import write_scenes
@@ -82,25 +83,38 @@ class _Build:
             )
             bring({x: self._clap / x for x in (names.CLAP, names.TOKENIZER)}, self._run)
 
+    def stems(self) -> None:
+        if mixtures := self.recipe.stem_mixtures:
+            separator = _made(self._run / names.SEPARATOR, "separator")
+            part = StemClapPart(self._manifest, self._run, mixtures, self._here(self.recipe.stems))
+            part.train(self._hearing / names.CLAP)
+            bring({names.SEPARATOR: separator}, self._hearing)
+
     def adapter(self) -> None:
         _made(self._run / names.SEPARATOR, "separator")
+        _made(self._hearing / names.SEPARATOR, "stems")
         _made(self._generator / "vae", "unet")
         clips, seed = self._manifest.require("train"), self.settings.seed
-        scenes = write_scenes(clips, self.recipe.scenes, seed, self.output / "scenes")
+        scenes = write_scenes(
+            clips, self.recipe.scenes, self.recipe.prompted, seed, self.output / "scenes"
+        )
         settings = replace(
             self._here(self.recipe.adapter),
-            models=self._run,
+            models=self._hearing,
             checkpoint=str(self._generator),
             name=mini.NAME,
         )
-        train_adapter(scenes, self._run, settings)
+        train_adapter(scenes, self._hearing, settings)
 
     def gather(self) -> None:
-        adapter = _made(self._run / names.adapter_file(mini.NAME), "adapter")
+        adapter = _made(self._hearing / names.adapter_file(mini.NAME), "adapter")
         for name in (names.SEPARATOR, names.CLAP, names.TOKENIZER, adapter.name):
-            copy_file(self._run / name, self.models / name)
+            copy_file(self._hearing / name, self.models / name)
         for name, file in visible_files(self._generator).items():
             copy_file(file, self.models / names.GENERATOR / name)
+        with replacing(self.models / names.VOCABULARY) as draft:
+            lines = (f"{sound} = {phrases(sound)[0]}\n" for sound in mini.SOUNDS)
+            draft.write_text("".join(lines), encoding="utf-8")
         used = {clip.origin for clip in self._manifest.require("train")}
         write_credits([x for x in self._listed if x.clip.origin in used], self.models / _CREDITS)
 
@@ -119,6 +133,11 @@ class _Build:
     @property
     def _run(self) -> Path:
         return self.output / self.settings.variant
+
+    @property
+    def _hearing(self) -> Path:
+        """The models that the adapter learns from."""
+        return self.output / "stems" if self.recipe.stem_mixtures else self._run
 
     @cached_property
     def _listed(self) -> list[Listed]:

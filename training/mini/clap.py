@@ -17,12 +17,13 @@ from tqdm import trange
 
 from macs_core.audio.recording import Recording
 from macs_core.audio.windows import choose
+from macs_core.digests import digest, file_digest
 from macs_core.files import replacing
 from macs_core.mini import SOUNDS
-from macs_core.models.clap import ClapAudio, ClapConfig, ClapText
+from macs_core.models.clap import NOISE, ClapAudio, ClapConfig, ClapText, sentence
 from macs_core.models.logmel import LogMel, LogMelConfig, front_end_weights
-from macs_core.weights import laion, names
-from macs_core.weights.store import Stored
+from macs_core.weights import laion, loading, names
+from macs_core.weights.store import Stored, read
 
 from .. import provenance
 from ..data.manifest import Manifest
@@ -30,12 +31,12 @@ from ..digests import clips_digest, seed_of
 from ..engine.feed import Batch, below
 from ..settings import LoopSettings
 from ..stage1.excerpts import Excerpts, Variety
-from ..stage1.labels import PADDING, sentence
 from .part import Part
 from .pictograms import phrases
 from .pictures import pick
 from .recordings import by_sound
 from .spectra import disturb
+from .stems import labelled_stems
 
 RATE, SAMPLES = 16_000, 32_385  # 128 frames of the separator's, which halve evenly
 
@@ -68,7 +69,7 @@ _CONFIG = ClapConfig(
     },
 )
 # Each sound's names, and last those of a stem that holds next to nothing.
-_NAMES = [[*phrases(x), *map(sentence, phrases(x))] for x in SOUNDS] + [[PADDING, "silence"]]
+_NAMES = [[*phrases(x), *map(sentence, phrases(x))] for x in SOUNDS] + [[NOISE, "silence"]]
 _VARIETY = Variety(level=3.0, pitch=3.0, tone=5.0)
 _TEMPERATURE = 0.15
 
@@ -87,7 +88,9 @@ def _tokenizer() -> Tokenizer:
 
 @dataclass(frozen=True)
 class _Spectra:
-    decibels: Tensor  # [N, frames, bands], of each sound in turn
+    decibels: Tensor  # [N, frames, bands]
+    shares: Tensor  # [N, classes]
+    clean: int  # so many come first, of each sound in turn; the rest are stems
 
     def __len__(self) -> int:
         return len(self.decibels)
@@ -95,7 +98,11 @@ class _Spectra:
     def draw(self, index: int, random: torch.Generator) -> Batch:
         spectrum = self.decibels[index]
         spectrum = spectrum.roll(below(len(spectrum), random), dims=0)
-        return {"decibels": spectrum, "sound": torch.tensor(index % len(SOUNDS))}
+        return {
+            "decibels": spectrum,
+            "shares": self.shares[index],
+            "clean": torch.tensor(index < self.clean),
+        }
 
 
 class _Towers(nn.Module):
@@ -125,8 +132,8 @@ class _Towers(nn.Module):
         texts = self.text([pick(texts, torch.default_generator) for texts in _NAMES])
         named = F.cross_entropy(sounds / _TEMPERATURE, shares)
         pulled = 1 - (sounds * F.normalize(shares, dim=-1)).sum(dim=-1).mean()
-        read = 1 - texts.diagonal().mean()
-        return {"sound": named, "text": read, "loss": named + pulled + read}
+        worded = 1 - texts.diagonal().mean()
+        return {"sound": named, "text": worded, "loss": named + pulled + worded}
 
 
 class ClapPart(Part):
@@ -138,12 +145,14 @@ class ClapPart(Part):
         super().__init__(settings)
         clips, self.held_out = manifest.require(settings.split), manifest.select("val")
         self.model, self.clips = _Towers(), by_sound(clips)
-        front_end = _CONFIG.front_end
-        self.examples = _Spectra(
-            torch.empty(excerpts, SAMPLES // front_end.hop + 1, front_end.bands)
-        )
+        self._allot(excerpts, 0)
         self.provenance = provenance.describe(manifest.source, clips, None, self.kind)
         self.inputs = {"the hash of the clips": clips_digest(clips), "excerpts": str(excerpts)}
+
+    def _allot(self, clean: int, stems: int) -> None:
+        front_end, count = _CONFIG.front_end, clean + stems
+        decibels = torch.empty(count, SAMPLES // front_end.hop + 1, front_end.bands)
+        self.examples = _Spectra(decibels, torch.zeros(count, len(_NAMES)), clean)
 
     def train(self, weights: Path) -> dict[str, Any]:
         with replacing(weights.with_name(names.TOKENIZER)) as draft:
@@ -154,14 +163,14 @@ class ClapPart(Part):
         """A spectrum costs more than a pass through the tower, so all are made once."""
         excerpts, spectra = Excerpts(RATE, SAMPLES, _VARIETY), self.examples.decibels
         random = torch.Generator().manual_seed(seed_of(self.settings.seed, "excerpts"))
-        for index in trange(len(spectra), desc="Cutting", leave=False, disable=None):
+        for index in trange(self.examples.clean, desc="Cutting", leave=False, disable=None):
             clip = pick(self.clips[index % len(SOUNDS)], random)
             spectra[index] = self.model.audio.front_end(excerpts(clip, random)[None])[0]
+            self.examples.shares[index, index % len(SOUNDS)] = 1
 
     @contextmanager
     def losses(self, model: nn.Module, batch: Batch, epoch: int) -> Iterator[dict[str, Tensor]]:
-        shares = F.one_hot(batch["sound"], len(_NAMES)).float()
-        yield model(*disturb(batch["decibels"], shares))
+        yield model(*disturb(batch["decibels"], batch["shares"], batch["clean"]))
 
     def review(self, writer: SummaryWriter, step: int) -> dict[str, float]:
         if not self.held_out:
@@ -178,3 +187,31 @@ class ClapPart(Part):
         state |= audio.front_end.state_dict(prefix="front_end.")
         tensors = {key: x.cpu() for key, x in state.items() if x.is_floating_point()}
         return Stored(self.kind, asdict(replace(_CONFIG, id=laion.identify(tensors))), tensors)
+
+
+class StemClapPart(ClapPart):
+    """A second round. Stems are often a band or a moment of a sound, which the first misnames."""
+
+    def __init__(
+        self, manifest: Manifest, first: Path, mixtures: int, settings: LoopSettings
+    ) -> None:
+        """`first` is a models folder with the first round's CLAP, and a separator."""
+        self.separator = loading.load_separator(first / names.SEPARATOR)
+        stems = mixtures * self.separator.config.sources
+        super().__init__(manifest, stems // 2, settings)
+        self._allot(stems // 2, stems)
+        tensors = read(first / names.CLAP, self.kind).tensors
+        for tower in (self.model.audio.tower, self.model.text.tower):
+            tower.load_state_dict(tensors, strict=False)  # each takes its own
+        files = [file_digest(first / name) for name in (names.CLAP, names.SEPARATOR)]
+        self.inputs["the hash of the models"] = digest(files)
+
+    def begin(self) -> None:
+        super().begin()
+        excerpts, examples = Excerpts(RATE, SAMPLES, _VARIETY), self.examples
+        random = torch.Generator().manual_seed(seed_of(self.settings.seed, "stems"))
+        each = self.separator.config.sources
+        for at in trange(examples.clean, len(examples), each, leave=False, disable=None):
+            stems, shares = labelled_stems(self.separator, self.clips, excerpts, random)
+            examples.decibels[at : at + each] = self.model.audio.front_end(stems)
+            examples.shares[at : at + each, : len(SOUNDS)] = shares

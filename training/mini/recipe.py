@@ -56,9 +56,12 @@ class Recipe:
         squeeze_ratio=4,
         dropout=0.0,
     )
+    stem_mixtures: int = 3000  # 0 keeps the first CLAP
+    stems: LoopSettings = _loop(4, 1.5e-3, 0.05, 0.05, 32)
     scenes: int = 6000
+    prompted: float = 0.4
     adapter: AdapterSettings = AdapterSettings(
-        epochs=28,
+        epochs=22,
         lr=6e-3,
         warmup=0.03,
         batch_size=32,
@@ -74,13 +77,13 @@ class Recipe:
     )
 
     def of(self, variant: str) -> "Recipe":
-        """An ablation trains the separator and the adapter for a quarter of the epochs."""
+        """An ablation trains a short separator and adapter, and keeps the first CLAP."""
         if variant == "full":
             return self
-        separator = replace(self.separator, epochs=max(self.separator.epochs // 4, 1))
-        adapter = replace(self.adapter, epochs=max(self.adapter.epochs // 4, 1))
+        separator = replace(self.separator, epochs=min(self.separator.epochs, 25))
+        adapter = replace(self.adapter, epochs=min(self.adapter.epochs, 7))
         if variant == "reconstruction-only":
             separator = replace(separator, ranking=False, contrastive=False)
         elif variant == "unseparated":
             separator = replace(separator, sources=1, width=1, level_widths=(1,), squeeze_ratio=1)
-        return replace(self, separator=separator, adapter=adapter)
+        return replace(self, separator=separator, adapter=adapter, stem_mixtures=0, prompted=0.2)

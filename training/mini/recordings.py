@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from macs_core.digests import digest, file_digest
 from macs_core.errors import MACSError
 from macs_core.mini import SOUNDS
+from macs_core.tables import read_table
 
 from ..data.entries import split_labels, tidy_labels
 from ..data.manifest import Clip
 from ..data.sources.table import COLUMNS, SPLITS, Files
-from ..data.tables import read_table
-from ..digests import digest, file_digest
 
 _MORE_COLUMNS = {"licence": ("license",), "credit": ("attribution",), "source": ()}
 _FREE = re.compile(r"\bcc[ -]?(0|by)\b([ -]?\d\.\d)?|public domain|original recording|[\s:;,()]")

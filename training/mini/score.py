@@ -16,6 +16,7 @@ from macs_core import MACS, MACSError, MACSPipeline
 from macs_core.embeddings import embed
 from macs_core.files import new_files
 from macs_core.mini import SOUNDS
+from macs_core.models.clap import sentence
 from macs_core.ranking import order, significance
 from macs_core.sources import separate
 from macs_core.weights import names
@@ -23,7 +24,6 @@ from macs_core.weights import names
 from .. import provenance
 from ..data.manifest import Clip
 from ..settings import ScoreSettings
-from ..stage1.labels import sentence
 from ..stage1.mixtures import si_sdr_gains
 from . import trials
 from .judge import FOUND, judge
@@ -84,7 +84,7 @@ def score(table: Path, settings: ScoreSettings) -> dict[str, Any]:
         firsts = {x.trial.sounds: x for x in reversed(singles)}
         shown = [*(firsts[sounds] for sounds in sorted(firsts)), *pairs[: 2 * COLUMNS]]
         with new_files(settings.sheet, "mini-sheet", [".png"]) as paths:
-            draw_sheet([(x.trial, x.picture) for x in shown], macs).save(paths[0], "PNG")
+            draw_sheet([(x.trial, x.picture) for x in shown]).save(paths[0], "PNG")
         result["sheet"] = str(paths[0])
     return result
 

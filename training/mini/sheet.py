@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFont
 
-from macs_core import MACS
+from macs_core.desk.sheet import spectrograms
 
 from .pictures import CANVAS
 from .trials import Trial
@@ -13,10 +13,9 @@ from .trials import Trial
 COLUMNS = 5
 
 _GAP, _CAPTION = 12, 18  # pixels
-_RANGE = 70.0  # dB
 
 
-def draw_sheet(cells: Sequence[tuple[Trial, Image.Image]], macs: MACS) -> Image.Image:
+def draw_sheet(cells: Sequence[tuple[Trial, Image.Image]]) -> Image.Image:
     width, height = 2 * CANVAS + _GAP, _CAPTION + CANVAS + _GAP
     size = COLUMNS * width + _GAP, math.ceil(len(cells) / COLUMNS) * height + _GAP
     sheet = Image.new("RGB", size, "white")
@@ -25,13 +24,8 @@ def draw_sheet(cells: Sequence[tuple[Trial, Image.Image]], macs: MACS) -> Image.
         row, column = divmod(number, COLUMNS)
         x, y = _GAP + column * width, _GAP + row * height
         pen.text((x, y), trial.recording.name, "black", font)
-        sheet.paste(_spectrogram(trial, macs), (x, y + _CAPTION))
+        sheet.paste(
+            spectrograms(trial.recording.samples[None], (CANVAS, CANVAS))[0], (x, y + _CAPTION)
+        )
         sheet.paste(picture, (x + CANVAS, y + _CAPTION))
     return sheet
-
-
-def _spectrogram(trial: Trial, macs: MACS) -> Image.Image:
-    spectrum = macs.separator.spectrum(trial.recording.samples[None])[0].flip(0)
-    decibels = 20 * (spectrum.abs() / spectrum.abs().max()).log10()
-    grey = Image.fromarray((255 * (1 + decibels / _RANGE).clamp(min=0)).byte().numpy())
-    return ImageOps.colorize(grey.resize((CANVAS, CANVAS)), "#100828", "#fff8c0", "#c83c70")

@@ -11,8 +11,11 @@ _FAINT_DB = -52.0  # the mean power of a stem that is called noise, at most
 _HIDDEN = (0.2, 0.2)  # the largest shares of the frames and of the bands
 
 
-def disturb(decibels: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
-    """Spectra [B, frames, bands] and their classes' shares [B, C], of which the last is noise."""
+def disturb(decibels: Tensor, shares: Tensor, clean: Tensor) -> tuple[Tensor, Tensor]:
+    """Spectra [B, frames, bands] and their classes' shares [B, C], of which the last is noise.
+
+    Only those that are `clean` [B] are mixed with others.
+    """
     count = len(decibels)
 
     def luck() -> Tensor:
@@ -23,7 +26,7 @@ def disturb(decibels: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
 
     tone = F.interpolate(torch.randn(count, 1, 5).to(decibels), decibels.shape[2], mode="linear")
     own = 10 ** ((decibels + _TONE_DB * tone + _LEVEL_DB * (2 * luck() - 1)) / 10)
-    mixed = luck() < _MIXED
+    mixed = (luck() < _MIXED) & clean[:, None, None]
     masked = mixed & (luck() < _MASKED)
     other = own.roll(1, dims=0)
     other = other * mean(own) / mean(other) * 10 ** (-2.5 * luck() ** 2 * ~masked) * mixed

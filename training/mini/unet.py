@@ -13,10 +13,11 @@ from torch import Tensor, nn
 from tqdm import trange
 from transformers import CLIPTextConfig, CLIPTextModel
 
+from macs_core.digests import file_digest
 from macs_core.models.cpu import use_pointwise_linears
 from macs_core.weights.store import read, under
 
-from ..digests import file_digest, seed_of
+from ..digests import seed_of
 from ..engine.feed import Batch
 from ..settings import LoopSettings
 from ..stage2.examples import noised

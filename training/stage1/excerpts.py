@@ -44,7 +44,9 @@ class Excerpts:
         if variety.pitch or variety.tone:
             played = fft.next_fast_len(self.length, real=True)
             speed = 2 ** (_uniform(variety.pitch, random) / 12)
-            window = self._crop(clip, fft.next_fast_len(round(played * speed), real=True), random)
+            longest = int(played * 2 ** (variety.pitch / 12))
+            span = min(fft.next_fast_len(round(played * speed), real=True), longest)
+            window = self._crop(clip, span, random)
             # SciPy keeps its plans for many lengths, which makes it several times as fast as torch.
             spectrum = fft.rfft(window.numpy(), norm="forward")
             spectrum *= _equaliser(len(spectrum), variety.tone, random)

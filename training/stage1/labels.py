@@ -6,24 +6,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from macs_core.models.clap import ClapText
+from macs_core.models.clap import NOISE, ClapText, sentence
 
 from ..data.manifest import Clip
-
-PADDING = "Noise"
-_TEXTS_AT_ONCE = 64
-
-
-def sentence(label: str) -> str:
-    return f"The sound of {label}"
 
 
 def embed_texts(text: ClapText, texts: Iterable[str]) -> tuple[Tensor, dict[str, int]]:
     """Embeddings [N, D] of the distinct `texts`, and each one's row."""
     distinct = sorted(set(texts))
-    starts = range(0, len(distinct), _TEXTS_AT_ONCE)
-    table = torch.cat([text(distinct[first : first + _TEXTS_AT_ONCE]) for first in starts])
-    return table, {words: row for row, words in enumerate(distinct)}
+    return text(distinct), {words: row for row, words in enumerate(distinct)}
 
 
 @dataclass(frozen=True)
@@ -36,7 +27,7 @@ class LabelTable:
 
     @classmethod
     def of(cls, clips: Sequence[Clip], per_clip: int, text: ClapText) -> "LabelTable":
-        padding = [PADDING] * per_clip
+        padding = [NOISE] * per_clip
         texts = [[*map(sentence, clip.labels), *padding][:per_clip] for clip in clips]
         embeddings, row_of = embed_texts(text, (words for row in texts for words in row))
         rows = torch.tensor([[row_of[words] for words in row] for row in texts])

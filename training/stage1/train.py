@@ -15,13 +15,14 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.tensorboard import SummaryWriter
 
 from macs_core import MACS
+from macs_core.digests import digest, file_digest
 from macs_core.embeddings import check_fit
 from macs_core.weights import loading, names
 from macs_core.weights.store import Stored, blaming, read
 
 from .. import provenance
 from ..data.manifest import Manifest
-from ..digests import clips_digest, digest, file_digest, seed_of
+from ..digests import clips_digest, seed_of
 from ..engine.devices import launch
 from ..engine.feed import Batch
 from ..engine.loop import Loop
@@ -46,7 +47,9 @@ def train_separator(
 ) -> dict[str, Any]:
     accelerator = launch(settings)
     stage = SeparatorStage(manifest, settings, accelerator)
-    files = companions(stage.macs.folder, names.CLAP, names.TOKENIZER, names.GENERATOR)
+    files = companions(
+        stage.macs.folder, names.CLAP, names.TOKENIZER, names.VOCABULARY, names.GENERATOR
+    )
     loop = Loop(stage, stage.settings, accelerator)
     return loop.train(output / names.SEPARATOR, "separator", files)
 

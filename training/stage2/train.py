@@ -18,13 +18,14 @@ from macs_core import MACS
 from macs_core.diffusion import defaults
 from macs_core.diffusion.attach import hearing
 from macs_core.diffusion.checkpoint import load_checkpoint
+from macs_core.digests import digest, file_digest, model_digest, noise_schedule
 from macs_core.embeddings import check_fit
 from macs_core.weights import loading, names
 from macs_core.weights.store import Stored
 
 from .. import provenance
 from ..data.manifest import CACHE_FOLDER, Manifest
-from ..digests import digest, file_digest, model_digest, noise_schedule, seed_of
+from ..digests import seed_of
 from ..engine.devices import launch, precision_of
 from ..engine.feed import Batch
 from ..engine.loop import Loop
@@ -62,7 +63,7 @@ class AdapterStage(Stage):
         self.heard_by = {"clap": macs.clap.config.id, "separator": macs.separator.id}
         own = [] if settings.checkpoint else [names.GENERATOR]
         self.companions = companions(
-            macs.folder, names.SEPARATOR, names.CLAP, names.TOKENIZER, *own
+            macs.folder, names.SEPARATOR, names.CLAP, names.TOKENIZER, names.VOCABULARY, *own
         )
 
         init, adapter = None, None

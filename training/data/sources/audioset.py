@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from macs_core.errors import MACSError
+from macs_core.tables import Row, read_table, read_text
 
 from ..entries import Listing, best_moments
-from ..tables import Row, read_table, read_text
 from .search import Annotations
 from .youtube import Segment, match
 

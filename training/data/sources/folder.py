@@ -4,13 +4,13 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from macs_core.digests import file_digest
 from macs_core.errors import MACSError
 from macs_core.files import visible_files
+from macs_core.tables import read_text
 
-from ...digests import file_digest
 from ..entries import Entry, Listing, Part, Skipped
 from ..pictures import is_image, probe
-from ..tables import read_text
 from .search import fold, media_files
 
 _VIDEO_FOLDER = re.compile("video|mp4", re.IGNORECASE)

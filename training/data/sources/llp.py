@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from macs_core.errors import MACSError
+from macs_core.tables import read_table, read_text
 
 from ..entries import Listing, best_moments, split_labels, tidy_labels
-from ..tables import read_table, read_text
 from .search import Annotations
 from .youtube import Segment, match
 

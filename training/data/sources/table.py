@@ -4,12 +4,12 @@ from collections import defaultdict
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 
+from macs_core.digests import file_digest
 from macs_core.errors import MACSError
+from macs_core.tables import Row, read_table
 
-from ...digests import file_digest
 from ..entries import Entry, Listing, Part, Skipped, split_labels, tidy_labels
 from ..pictures import is_image, probe
-from ..tables import Row, read_table
 from .search import fold, media_files
 
 COLUMNS = {

@@ -3,15 +3,14 @@
 import csv
 import io
 import itertools
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import webencodings
-
-from macs_core.errors import MACSError
+from .errors import MACSError
 
 MAX_BYTES = 2**29
 _DELIMITERS = ",\t;|"
@@ -45,7 +44,8 @@ def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise MACSError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
     try:
-        text = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0]
+        content = path.read_bytes()
+        text = content.decode(json.detect_encoding(content))
         if "\0" in text:
             raise UnicodeError
         return text
