@@ -7,12 +7,13 @@ from pathlib import Path
 
 import click
 
-from . import host, main_job, recordings, train
+from . import desk, host, main_job, recordings, train
 from .bench import Bench
 
 BENCHMARKS = {
     "main-job": main_job.run,
     "recordings": recordings.run,
+    "desk": desk.run,
     "start-up": host.start_up,
     "patch": host.patch,
     "training": train.run,

@@ -3,6 +3,7 @@ import shutil
 import pytest
 import torch
 
+from macs_core.weights import names
 from support import checkpoints, random_models
 from support.server import import_host, serve
 
@@ -59,7 +60,7 @@ def model(comfy_nodes):
 
 
 @pytest.fixture(scope="session")
-def stock(host, comfy_nodes, large_folder, storm):
+def stock(host, comfy_nodes, large_folder):
     """The folders of a server, with a small checkpoint that a stock ComfyUI loads."""
     folder, size = large_folder / "server é", checkpoints.STOCK
     checkpoints.write_folder(folder / "diffusers", size, tokenizer=host / "comfy" / "sd1_tokenizer")
@@ -68,8 +69,7 @@ def stock(host, comfy_nodes, large_folder, storm):
     checkpoints.write_lora(folder / "models" / "loras" / "lora.safetensors", size)
     adapters = {"AudioSet": size.adapter, "Tiny": checkpoints.TINY.adapter}
     random_models.write_models(folder / "models" / "macs", adapters)
-    (folder / "input").mkdir()
-    shutil.copy(storm, folder / "input")
+    (folder / "models" / "macs" / names.TOKENIZER).write_text(random_models.tokenizer_json())
     return folder
 
 

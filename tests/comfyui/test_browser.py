@@ -1,20 +1,35 @@
 """The pack in ComfyUI's front end, in Chromium."""
 
 import json
+import re
 import shutil
+from urllib.request import urlopen
 
 import pytest
+from PIL import Image
 
 from support.browser import chromium, drop_workflow, open_page, set_widgets
 from support.obtain import ROOT
 
 WORKFLOWS = sorted((ROOT / "workflows").glob("*.json"))
+_PROBLEMS = """() => app.graph.nodes.flatMap(node => {
+    const inside = (a, b) => [0, 1].every(
+        i => a.pos[i] < b.pos[i] + b.size[i] && b.pos[i] < a.pos[i] + a.size[i]);
+    return [
+        !LiteGraph.registered_node_types[node.type] && "is missing",
+        node.has_errors && "has errors",
+        app.graph.nodes.some(other => other !== node && inside(node, other)) && "overlaps",
+    ].filter(Boolean).map(problem => `${node.type} ${problem}`);
+})"""
 
 
 @pytest.fixture(scope="module")
 def page(server):
     if not chromium():
         pytest.skip("needs Chromium on PATH, or its path in CHROMIUM")
+    nodes = (x for path in WORKFLOWS for x in json.loads(path.read_bytes())["nodes"])
+    for model in (x for node in nodes for x in node["properties"].get("models", [])):
+        (server.base / "models" / model["directory"] / model["name"]).touch()  # as if downloaded
     with open_page(server) as opened:
         yield opened
         assert not opened.errors
@@ -23,9 +38,12 @@ def page(server):
 def shrink(page):
     """The workflows' own settings, but for the stand-in files and a small, quick picture."""
     set_widgets(page, "CheckpointLoaderSimple", ckpt_name="stock.safetensors")
-    set_widgets(page, "LoraLoader", lora_name="lora.safetensors")
+    for loader in ("LoraLoader", "LoraLoaderModelOnly"):
+        set_widgets(page, loader, lora_name="lora.safetensors")
     set_widgets(page, "EmptyLatentImage", width=64, height=64)
     set_widgets(page, "KSampler", steps=2)
+    set_widgets(page, "BasicScheduler", steps=1)
+    set_widgets(page, "MACSFrames", fps=0.25)
 
 
 def api_prompt(page):
@@ -40,16 +58,39 @@ def test_every_node_can_be_created(page, server):
         return (node.widgets ?? []).map(widget => widget.name);
     }"""
     widgets = {name: page.evaluate(create, name) for name in ours}
-    assert len(widgets) == 7
+    assert set(widgets) == {page.stem for page in (ROOT / "web" / "docs").glob("*.md")}
     assert set(widgets["MACSLoadAudio"]) == {"audio", "start", "duration", "audioUI", "upload"}
 
 
-def test_every_workflow_runs_and_simple_equals_full(page, server):
+def test_the_template_browser_has_every_workflow_and_its_thumbnail(server):
     templates = server.call("/workflow_templates")["ComfyUI-MACS"]
-    assert sorted(templates) == [path.stem for path in WORKFLOWS]
+    assert sorted(templates) == sorted(path.stem for path in WORKFLOWS)
+    for name in templates:
+        address = f"{server.url}/api/workflow_templates/ComfyUI-MACS/{name}"
+        with urlopen(f"{address}.json") as workflow, urlopen(f"{address}.jpg") as thumbnail:
+            assert json.load(workflow)["nodes"] and Image.open(thumbnail).format == "JPEG"
+
+
+@pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
+def test_every_workflow_opens_cleanly_and_runs(page, server, path):
+    saved = json.loads(path.read_text(encoding="utf-8"))
+    drop_workflow(page, path)
+    assert page.evaluate(_PROBLEMS) == []
+    assert page.evaluate("app.graph.links.size") == len(saved["links"])
+    assert not page.locator("[role=dialog], [role=alert], .p-toast-message-warn").count()
+    shrink(page)
+    prompt = api_prompt(page)
+    outputs = server.run(prompt)
+    ends = [
+        key for key, x in prompt.items() if re.match("Save|Preview|MACSRender", x["class_type"])
+    ]
+    assert ends and all(outputs[key] for key in ends)
+
+
+def test_simple_equals_full(page, server):
     pictures = {}
-    for path in WORKFLOWS:
-        drop_workflow(page, path)
+    for name in ("simple", "full", "prompt-and-lora"):
+        drop_workflow(page, path := ROOT / "workflows" / f"macs-{name}.json")
         inputs = {x["class_type"]: x["inputs"] for x in api_prompt(page).values()}
         loader = [inputs["MACSLoadAudio"][name] for name in ("audio", "start", "duration")]
         assert loader == ["storm.ogg", 0, 0]
@@ -65,11 +106,12 @@ def test_every_workflow_runs_and_simple_equals_full(page, server):
 @pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
 def test_workflows_link_to_their_models(path):
     nodes = json.loads(path.read_text(encoding="utf-8"))["nodes"]
-    loaders = [node for node in nodes if node["type"] in ("CheckpointLoaderSimple", "LoraLoader")]
-    assert loaders[0]["widgets_values"] == ["sd-v1-4.ckpt"]
+    loaders = [node for node in nodes if re.match("(Checkpoint|Lora)Loader", node["type"])]
+    (note,) = [node["widgets_values"][0] for node in nodes if node["type"] == "MarkdownNote"]
+    assert loaders or "needs no image model" in note
     for loader in loaders:
         (model,) = loader["properties"]["models"]
-        assert model["url"].endswith("/" + loader["widgets_values"][0])
+        assert model["url"].endswith("/" + loader["widgets_values"][0]) and model["url"] in note
 
 
 def test_upload_and_run(page, server, storm, tmp_path):

@@ -11,7 +11,7 @@ from macs_core import MACS
 from support.obtain import ROOT
 from support.sounds import expected_rms, format_rows, noise, pitch, rms, tone
 
-NODES = "MACSLoader MACSLoadAudio MACSSeparate CLAPEmbed RankSources AudioAdapterApply MACSApply"
+NODES = sorted(page.stem for page in (ROOT / "web" / "docs").glob("*.md"))
 FILES = {"separator": "separator.safetensors", "clap": "clap.safetensors"}
 
 
@@ -38,7 +38,7 @@ def audio(waveform, rate=16_000):
     return {"waveform": torch.atleast_2d(waveform)[None], "sample_rate": rate}
 
 
-@pytest.mark.parametrize("name", NODES.split())
+@pytest.mark.parametrize("name", NODES)
 def test_everything_has_a_tooltip_and_a_place_in_the_help(comfy_nodes, name):
     schema = comfy_nodes.NODE_CLASS_MAPPINGS[name].define_schema()
     page = (ROOT / "web" / "docs" / f"{name}.md").read_text(encoding="utf-8")
@@ -140,7 +140,7 @@ def test_the_nodes_and_the_library_agree(call, loaded, model, base, models):
     (sound,) = call("MACSLoadAudio", audio=path.name)
     sources, window = call("MACSSeparate", audio=sound, separator=loaded[0])
     (embeddings,) = call("CLAPEmbed", sources=sources, clap=loaded[1])
-    ranked, report = call("RankSources", embeddings=embeddings, keep=0)
+    ranked, report, _ = call("RankSources", embeddings=embeddings, keep=0)
     expected = MACS(models, device="cpu").embed(path)
     assert torch.allclose(ranked.sources, expected.sources, atol=1e-6)
     assert ranked.weights.all()
@@ -202,7 +202,11 @@ def test_nodes_show_progress_and_stop_on_cancel(call, loaded, comfy_nodes, monke
 
 def test_choosing_a_published_adapter_downloads_it(call, options, empty_models, published, hub):
     before = [options("MACSLoader", name).options for name in ("separator", "clap", "adapter")]
-    assert before == [[FILES["separator"]], [FILES["clap"]], ["AudioSet", "LLP", "Landscape"]]
+    assert before == [
+        [FILES["separator"]],
+        [FILES["clap"]],
+        ["AudioSet", "LLP", "Landscape", "none"],
+    ]
     assert options("MACSApply", "adapter").default == "AudioSet"
     adapter = call("MACSLoader", **FILES, adapter="LLP")[2]
     assert adapter.module.config.layer_widths == (32, 64, 32)

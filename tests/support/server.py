@@ -34,7 +34,7 @@ def import_host(host, base):
 
 def install_pack(base):
     pack = base / "custom_nodes" / "ComfyUI-MACS"
-    for name in ("macs_core", "nodes", "web", "workflows"):
+    for name in ("examples", "macs_core", "nodes", "web", "workflows"):
         shutil.copytree(ROOT / name, pack / name, dirs_exist_ok=True)
     for name in ("__init__.py", "pyproject.toml"):
         shutil.copy(ROOT / name, pack)
@@ -109,9 +109,19 @@ class Server:
         assert result["status"]["completed"], result
         return result["outputs"]
 
+    def cached(self, prompt):
+        """Run `prompt`, and return the ids of the nodes that did not have to run."""
+        status = self.finish(self.queue(prompt))["status"]
+        assert status["completed"], status
+        return set(dict(status["messages"])["execution_cached"]["nodes"])
+
     def pictures(self, outputs):
         files = [file for output in outputs.values() for file in output.get("images", [])]
-        return [Image.open(self.base / f["type"] / f["subfolder"] / f["filename"]) for f in files]
+        return [
+            Image.open(self.base / f["type"] / f["subfolder"] / f["filename"])
+            for f in files
+            if f["type"] == "output"
+        ]
 
 
 class Refused(Exception):

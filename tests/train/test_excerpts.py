@@ -88,3 +88,11 @@ def test_a_focus_takes_three_in_four_timesteps_and_leaves_none_out(focus, share)
     timesteps = torch.stack([example["timestep"] for example in drawn])
     assert ((timesteps >= 500) & (timesteps < 700)).float().mean() == pytest.approx(share, abs=0.03)
     assert timesteps.min() < 20 and 980 < timesteps.max() < 1000
+
+
+def test_a_lone_click_is_never_missed(tmp_path):
+    samples = torch.zeros(60 * RATE)
+    samples[3] = 0.5
+    wavfile.write(tmp_path / "click.wav", RATE, samples.numpy())
+    click = Clip("click", tmp_path / "click.wav", "", "")
+    assert all(x.max() == 0.5 for x in draws(click, Variety(), 10))

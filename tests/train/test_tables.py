@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from macs_core import MACSError
+from macs_core.tables import Row, read_table
 from training.cli import main
 from training.data import splits
 from training.data.manifest import Clip, Manifest
-from training.data.tables import Row, read_table
 
 COLUMNS = {"file": ("path",), "labels": ()}
 
