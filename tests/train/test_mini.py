@@ -159,10 +159,10 @@ def test_pairs_are_distinct_of_two_classes_and_at_equal_level(table):
 
 def test_the_shipped_miniature_meets_its_targets(shared, tmp_path):
     table = shared / "data" / "sounds" / "clips.csv"
-    options = ["--split", "val", "--pairs", 100, "--sheet", tmp_path, "--cpu", "--json"]
+    options = ["--split", "val", "--sheet", tmp_path, "--cpu", "--json"]
     result = json.loads(run("score", table, *options).stdout)
     print(result)
-    assert (result["singles"], result["pairs"], result["seen_in_training"]) == (80, 100, 0)
+    assert (result["singles"], result["pairs"], result["seen_in_training"]) == (80, 400, 0)
     assert result["single_recall"] >= 0.75
     assert result["pair_recall"] >= 0.6
     assert result["si_sdr_gain"] >= 8
