@@ -61,6 +61,8 @@ def _terms(entries: Iterable[tuple[str, str, str]], origin: str) -> tuple[Term, 
     terms: dict[str, Term] = {}
     for place, *texts in entries:
         label, phrase = (" ".join(text.strip().strip('"“”').split()) for text in texts)
+        if label.startswith("```"):  # the fence around a list that was pasted
+            continue
         if not label or len(label + phrase) > MAX_LETTERS:
             raise MACSError(f"{place}: needs a sound's name, and at most {MAX_LETTERS} letters.")
         # CLAP tells capitals from small letters, and a spreadsheet's are no part of a sound.

@@ -29,6 +29,7 @@ def test_our_vocabularies(models):
     ("name", "encoding", "text"),
     [
         ("a.txt", "utf-8", "barking = a dog\ncafé noise = cups, saucers\nrain"),
+        ("a.md", "utf-8", "```text\nbarking = a dog\ncafé noise = cups, saucers\nrain\n```"),
         (
             "a",
             "utf-16",

@@ -131,7 +131,7 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_clips(table):
     with table.open() as file:
         header, *rows = csv.reader(file)
     lines = [["My clips"], [], [x.title() for x in header]]
-    lines += [[file, *map(str.upper, rest)] for file, *rest in reversed(rows)]
+    lines += [[file, *(f"{x.upper()}." for x in rest)] for file, *rest in reversed(rows)]
     saved = table.with_name("saved.csv")
     saved.write_text("\r\n".join(map(";".join, lines)), "utf-8-sig")
     assert [x.clip for x in read_clips(saved, "Validation")] == [

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unicodedata import normalize
 
 from macs_core.digests import digest, file_digest
 from macs_core.errors import MACSError
@@ -49,7 +50,7 @@ def _read(table: Path, split: str) -> Iterator[Listed]:
     columns = {name: COLUMNS[name] for name in ("file", "labels", "recording", "split")}
     required = ["file", "labels", *([] if split == "all" else ["split"])]
     for row in read_table(table, columns | _MORE_COLUMNS, required):
-        labels = tidy_labels(split_labels(row["labels"].casefold()))
+        labels = tidy_labels(map(_plain, split_labels(row["labels"])))
         wanted = split == "all" or _usual(row["split"]) == _usual(split)
         if not (wanted and len(labels) == 1 and labels[0] in SOUNDS):
             continue
@@ -62,8 +63,12 @@ def _read(table: Path, split: str) -> Iterator[Listed]:
         yield Listed(clip, row["source"], row["licence"], row["credit"])
 
 
+def _plain(text: str) -> str:
+    return " ".join(re.findall(r"\w+", normalize("NFKC", text).casefold()))
+
+
 def _usual(split: str) -> str:
-    return SPLITS.get(split.casefold(), split.casefold())
+    return SPLITS.get(_plain(split), _plain(split))
 
 
 def hold_out(clips: Sequence[Clip]) -> list[Clip]:
