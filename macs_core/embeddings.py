@@ -35,6 +35,11 @@ class Parts:
     slots: Tensor  # [B, M, K]
     shares: Tensor  # [B, M, K], which sum to 1
 
+    @classmethod
+    def alone(cls, sources: Tensor, slots: Tensor) -> "Parts":
+        """Each of `sources` [B, M, D] as its only part, in `slots` [B, M]."""
+        return cls(sources[:, :, None], slots[..., None], torch.ones(*slots.shape, 1))
+
 
 @dataclass(frozen=True)
 class Embeddings:
@@ -58,7 +63,7 @@ class Embeddings:
         if self.parts:
             return self.parts
         slots = torch.arange(self.weights.shape[1]).expand_as(self.weights)
-        return Parts(self.sources[:, :, None], slots[..., None], torch.ones(*slots.shape, 1))
+        return Parts.alone(self.sources, slots)
 
     def pick(self, items: Tensor, sources: Tensor | None = None) -> "Embeddings":
         """The batch's `items` [B'], with their `sources` [B', M']. Tokens keep their slots."""

@@ -53,7 +53,6 @@ def timeline(
         envelope.index_add_(1, ticks, step.piece.square() * (TICKS / rate))
         windows.append(window)
     levels[weights == 0] = _SILENT_DB
-    parts = Parts(sources[:, :, None], slots[..., None], torch.ones(*slots.shape, 1))
     return Embeddings(
         sources,
         mixtures,
@@ -62,7 +61,7 @@ def timeline(
         tuple(windows),
         clap.config.id,
         maker,
-        parts=parts,
+        parts=Parts.alone(sources, slots),
         sound=sound,
         rate=rate,
         envelope=envelope,

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from macs_core.mini import SOUNDS
 
+from ..stage2.views import pixels
 from .pictograms import PAPER, SIDE, pictogram
-from .pictures import pixels
 
 FOUND = 0.75  # no pictogram scores this on another
 

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import TypeVar
 
-import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
 
 from macs_core.mini import SOUNDS
 
@@ -51,8 +49,3 @@ def random_picture(random: torch.Generator) -> tuple[list[str], Image.Image]:
 
 def caption(sounds: Sequence[str], random: torch.Generator) -> str:
     return pick(JOINTS, random).join(pick(phrases(sound), random) for sound in sounds)
-
-
-def pixels(picture: Image.Image) -> Tensor:
-    """[3, H, W], from -1 to 1."""
-    return torch.from_numpy(np.array(picture.convert("RGB"))).permute(2, 0, 1) / 127.5 - 1

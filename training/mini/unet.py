@@ -21,8 +21,9 @@ from ..digests import seed_of
 from ..engine.feed import Batch
 from ..settings import LoopSettings
 from ..stage2.examples import noised
+from ..stage2.views import pixels
 from .part import Part
-from .pictures import CANVAS, CELL, caption, pixels, random_picture
+from .pictures import CANVAS, CELL, caption, random_picture
 from .vae import VaePart, new_vae
 from .words import LENGTH, write_tokenizer
 

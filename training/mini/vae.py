@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from ..engine.feed import Batch
 from ..settings import LoopSettings
+from ..stage2.views import pixels
 from .part import Part
-from .pictures import CANVAS, pixels, random_picture
+from .pictures import CANVAS, random_picture
 
 _WIDTHS = (8, 16, 32, 32)
 _NOISE = 0.25  # on latents of spread 1, so that the decoder forgives the UNet's errors

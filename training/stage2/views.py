@@ -40,8 +40,12 @@ def picture_views(
     views = [(place, mirrored) for place in places for mirrored in range(1 + flip)]
     for place, mirrored in views[:count]:
         crop = ImageOps.fit(image, size, Image.Resampling.BICUBIC, centering=(place, place))
-        pixels = torch.from_numpy(np.array(ImageOps.mirror(crop) if mirrored else crop))
-        yield pixels.permute(2, 0, 1) / 127.5 - 1
+        yield pixels(ImageOps.mirror(crop) if mirrored else crop)
+
+
+def pixels(picture: Image.Image) -> Tensor:
+    """[3, H, W], from -1 to 1."""
+    return torch.from_numpy(np.array(picture.convert("RGB"))).permute(2, 0, 1) / 127.5 - 1
 
 
 def _places(spare: float, most: int) -> list[float]:
