@@ -21,12 +21,16 @@ def digest(*values: Any) -> str:
     return bytes_digest(json.dumps(values, sort_keys=True).encode())
 
 
-def file_digest(path: Path) -> str:
+def file_sha256(path: Path) -> str:
     hashed = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(2**20):
             hashed.update(block)
-    return hashed.hexdigest()[:_LENGTH]
+    return hashed.hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    return file_sha256(path)[:_LENGTH]
 
 
 def noise_schedule(scheduler: Any) -> tuple[str, list[float]]:

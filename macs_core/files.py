@@ -8,10 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from .errors import MACSError
-
-LOCK = ".lock"
-
 _LONGEST_STEM = 200  # bytes; file systems allow 255 with the ending
 
 
@@ -40,20 +36,6 @@ def _flush(draft: Path) -> None:
     """A full disk may show only now."""
     with draft.open("rb+") as file:
         os.fsync(file.fileno())
-
-
-@contextmanager
-def owning(folder: Path, doing: str) -> Iterator[None]:
-    """Keep other processes from `doing` the same in `folder`."""
-    from filelock import FileLock, Timeout
-
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / LOCK).acquire(timeout=0)
-    except Timeout:
-        raise MACSError(f"Another process is {doing} in {folder}.") from None
-    with lock:
-        yield
 
 
 @contextmanager

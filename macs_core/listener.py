@@ -16,9 +16,9 @@ from .desk import naming, vocabulary
 from .desk.timeline import timeline
 from .diffusion import defaults
 from .embeddings import Embeddings, Term, embed, embed_whole, with_sound
-from .errors import MACSError
 from .models.adapter import Adapter
 from .models.clap import ClapAudio, ClapText
+from .models.devices import choose_device
 from .models.separator import Separator
 from .progress import Progress, no_progress
 from .sources import check_batch, check_rate, separate
@@ -28,18 +28,6 @@ from .weights.folder import ModelFolder, cache_folder
 log = logging.getLogger(__name__)
 
 Audio = str | Path | Recording
-
-
-def choose_device(name: str | torch.device | None = None) -> torch.device:
-    """The device called `name` or, by default, the GPU if there is one."""
-    if name is None:
-        accelerator = torch.accelerator.is_available() and torch.accelerator.current_accelerator()
-        return accelerator or torch.device("cpu")
-    try:
-        return torch.zeros(1, device=name).device
-    except (AssertionError, ImportError, RuntimeError) as error:
-        cause = str(error).partition("\n")[0][:200]
-        raise MACSError(f"The device {name} cannot be used: {cause}") from error
 
 
 class MACS:
@@ -79,9 +67,8 @@ class MACS:
     def adapter_path(self) -> Path:
         """Asks for all three files together, so that one download states the whole size."""
         name = self._adapter or self.folder.default_adapter()
-        return self.folder.require([names.SEPARATOR, names.CLAP], name, or_any=not self._adapter)[
-            -1
-        ]
+        base = [names.SEPARATOR, names.CLAP]
+        return self.folder.require(base, name, or_any=not self._adapter)[-1]
 
     @cached_property
     def adapter(self) -> Adapter:
@@ -97,15 +84,13 @@ class MACS:
         """A file from `start`, for `duration` seconds (0: to the end), at the separator's rate."""
         if isinstance(audio, Recording):
             return audio
-        check_file(Path(audio))  # a mistyped name should not start a download
-        return Recording.from_file(audio, self.separator.config.rate, start, duration)
+        return Recording.from_file(_checked(audio), self.separator.config.rate, start, duration)
 
     def open(self, audio: Audio, start: float = 0.0, duration: float = 0.0) -> Recording:
         """As `read`, in memory that does not grow with its length. Its samples can be sliced."""
         if isinstance(audio, Recording):
             return audio
-        check_file(Path(audio))
-        return Recording.spilled(audio, self.separator.config.rate, start, duration)
+        return Recording.spilled(_checked(audio), self.separator.config.rate, start, duration)
 
     def stream_stems(self, audio: Audio, progress: Progress = no_progress) -> Iterator[Tensor]:
         """Consecutive pieces [M, t] of `stems`."""
@@ -135,9 +120,8 @@ class MACS:
     ) -> Embeddings:
         """With no separator: one source, which can be named but not drawn."""
         if not isinstance(audio, Recording):
-            check_file(Path(audio))
-            rate = self.clap.config.front_end.input_rate
-            audio = Recording.spilled(audio, rate, start, duration)
+            path, rate = _checked(audio), self.clap.config.front_end.input_rate
+            audio = Recording.spilled(path, rate, start, duration)
         return embed_whole(self.clap, [audio], window)
 
     def timeline(
@@ -164,3 +148,9 @@ class MACS:
         if name not in self.folder.files():
             self.folder.require([names.SEPARATOR, names.CLAP])
         return self.folder.require([name])[0]
+
+
+def _checked(file: str | Path) -> Path:
+    """Call it before a model is asked for its rate: a mistyped name should start no download."""
+    check_file(path := Path(file))
+    return path

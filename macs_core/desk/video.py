@@ -15,7 +15,8 @@ from PIL import Image
 
 from ..audio.decode import Block
 from ..digests import digest
-from ..files import new_files, owning, replacing
+from ..files import new_files, replacing
+from ..locks import owning
 from ..progress import Progress, no_progress
 from .frames import Frames
 

@@ -1,4 +1,4 @@
-"""How the audio models run on each kind of device."""
+"""Which device the audio models run on, and how they run on each kind."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,21 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from ..errors import MACSError
+
 _GPU_WINDOWS = 4  # about 2 GB of working memory at full size
+
+
+def choose_device(name: str | torch.device | None = None) -> torch.device:
+    """The device called `name` or, by default, the GPU if there is one."""
+    if name is None:
+        accelerator = torch.accelerator.is_available() and torch.accelerator.current_accelerator()
+        return accelerator or torch.device("cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (AssertionError, ImportError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise MACSError(f"The device {name} cannot be used: {cause}") from error
 
 
 def windows_at_once(weight: Tensor) -> int:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from ..errors import WeightsError
+from ..locks import installing
 from ..progress import Progress, no_progress
 from .folder import ModelFolder
 
@@ -36,9 +37,7 @@ def require(models: ModelFolder, name: str, progress: Progress = no_progress) ->
     if name not in (here := installed(models)):
         if name not in PUBLISHED or not models.online:
             raise WeightsError(f"{models.path} has no PE-AV folder called {name!r:.80}.")
-        from .published import locked
-
-        with locked(models.path, progress):
+        with installing(models.path, progress):
             if name not in installed(models):  # another process may have been first
                 _download(f"{_OWNER}/{name}", models.path / name, progress)
         return models.path / name

@@ -86,14 +86,15 @@ class ModelFolder:
         self, files: Sequence[str], adapter: str | None, or_any: bool, progress: Progress
     ) -> str | None:
         """Install what is missing, and return the adapter's name."""
-        from . import hub, published
+        from ..locks import installing
+        from . import hub
 
         job = self._plan(files, adapter, progress)
         if not (job.complete or self.online):
             option = f' --adapter "{job.adapter}"' if job.adapter and not or_any else ""
             command = f'`macs download --models "{self.path}"{option}` fetches published weights.'
             raise self._missing(job, command)
-        with published.locked(self.path, progress):
+        with installing(self.path, progress):
             job = self._plan(files, adapter, progress)  # another process may have been first
             try:
                 if not job.complete:

@@ -1,6 +1,5 @@
 """Lists and downloads files of a Hugging Face repository."""
 
-import hashlib
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +12,7 @@ from huggingface_hub.file_download import http_get
 from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils import build_hf_headers
 
+from ..digests import bytes_digest, file_sha256
 from ..errors import WeightsError
 from ..progress import Progress, no_progress
 
@@ -53,7 +53,7 @@ def download(file: RemoteFile, folder: Path, progress: Progress = no_progress) -
     `hf_hub_download` cannot serve: its recent versions throw a partial file away, and its older
     ones can neither report progress nor be interrupted.
     """
-    tag = hashlib.sha256(f"{file.path} {file.version}".encode()).hexdigest()[:12]
+    tag = bytes_digest(f"{file.path} {file.version}".encode())[:12]
     target = folder / ".download" / f"{tag}-{file.path.name}"
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -63,7 +63,7 @@ def download(file: RemoteFile, folder: Path, progress: Progress = no_progress) -
             raise
         target.unlink()  # the server could not resume, and sent the whole file after our part
         _append(file, target, progress)
-    if target.stat().st_size != file.size or (file.sha256 and _sha256(target) != file.sha256):
+    if target.stat().st_size != file.size or (file.sha256 and file_sha256(target) != file.sha256):
         discard(target)
         raise HubError(f"{file.path} arrived damaged from {file.repository}. Try again.")
     return target
@@ -114,11 +114,3 @@ def _reaching(repository: str, sink: _ReportingFile | None = None) -> Iterator[N
             raise sink.failure from None
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise HubError(f"Could not download from {repository}: {cause}") from error
-
-
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(2**20):
-            digest.update(chunk)
-    return digest.hexdigest()

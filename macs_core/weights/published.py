@@ -2,11 +2,9 @@
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-
-from filelock import FileLock, Timeout
 
 from ..errors import WeightsError
 from ..files import copy_file
@@ -19,21 +17,6 @@ log = logging.getLogger(__name__)
 TOKENIZER_REPOSITORY = "FacebookAI/roberta-base"
 
 Original = Path | hub.RemoteFile
-
-
-@contextmanager
-def locked(folder: Path, progress: Progress) -> Iterator[None]:
-    """Keep other processes from installing into `folder`. Waiting can be interrupted."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".download.lock")
-    while not lock.is_locked:
-        progress(0, 0)
-        with suppress(Timeout):
-            lock.acquire(timeout=0.5)
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 @dataclass

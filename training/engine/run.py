@@ -12,7 +12,8 @@ from torch import nn
 
 from macs_core.digests import file_digest
 from macs_core.errors import MACSError
-from macs_core.files import LOCK, copy_file, owning
+from macs_core.files import copy_file
+from macs_core.locks import LOCK, owning
 from macs_core.weights.folder import ModelFolder
 from macs_core.weights.store import Stored, blaming, read, under
 
