@@ -39,15 +39,27 @@ def probe(path: Path) -> Probe:
         return Probe(True, False, 0.0)
 
 
-def read_image(path: Path) -> Image.Image:
-    """RGB, upright, and on white where it is transparent."""
+def _upright(path: Path) -> Image.Image:
     try:
         with Image.open(path) as opened:
-            image = ImageOps.exif_transpose(opened)
+            return ImageOps.exif_transpose(opened)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise RecordingError(
-            f"{path.name}: cannot be read ({error}). Save it as JPEG or PNG."
+            f"{path.name}: cannot be read as an image ({error}). Save it as JPEG or PNG."
         ) from error
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """[H, W] from 0 to 1, upright, and black where it is transparent."""
+    image = _upright(path)
+    if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white
+        return np.array(image, np.float32) / 65535
+    return (np.array(image.convert("LA"), np.float32) / 255).prod(axis=2)
+
+
+def read_image(path: Path) -> Image.Image:
+    """RGB, upright, and on white where it is transparent."""
+    image = _upright(path)
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     white = Image.new("RGBA", image.size, "white")

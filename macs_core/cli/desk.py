@@ -10,6 +10,8 @@ import click
 
 from ..errors import MACSError
 from .batch import is_saved
+from .options import Number, together
+from .png import public_name
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -44,6 +46,18 @@ place = click.option(
     metavar="SOURCE=WHERE",
     multiple=True,
     help="Hold a source to left, right, top, bottom, centre, or the white of an image file.",
+)
+_FILE = click.Path(exists=True, dir_okay=False)
+combining = together(
+    click.option(
+        "--with",
+        "others",
+        type=_FILE,
+        multiple=True,
+        help="A recording whose sources join each input's.",
+    ),
+    click.option("--blend", "other", type=_FILE, help="A recording to blend each input with."),
+    click.option("--amount", type=Number(0, 1), default=0.5, help="Of --blend; 1 is all of it."),
 )
 
 
@@ -96,6 +110,15 @@ class Desk:
         masks = [(x, mask.shape, tensor_digest([mask])) for x, mask in self.masks]
         return [self.mixes, masks, [astuple(term) for term in self.terms]]
 
+    @property
+    def record(self) -> dict[str, object]:
+        """For a picture to carry."""
+        return {
+            "mix": self.mixes,
+            "place": ["=".join(map(public_name, x.split("=", 1))) for x in self.places],
+            "vocabulary": self.vocabulary and public_name(self.vocabulary),
+        }
+
     def __call__(self, embeddings: "Embeddings") -> "Embeddings":
         """Placed, then weighted. Sources are named only if an option calls one by name."""
         from ..desk import mixing
@@ -109,10 +132,10 @@ class Desk:
 
 
 def _mask(where: str) -> "Tensor":
-    """[H, W]. In a file, what is transparent counts as black."""
-    import numpy as np
+    """[H, W], of a named region or a file."""
     import torch
-    from PIL import Image, ImageOps
+
+    from ..pictures import read_mask
 
     if where.lower() in _REGIONS:
         top, bottom, left, right = (x * _SIDE // 4 for x in _REGIONS[where.lower()])
@@ -121,11 +144,4 @@ def _mask(where: str) -> "Tensor":
         return mask
     if not Path(where).is_file():
         raise MACSError(f"{where} is no file, and not left, right, top, bottom or centre.")
-    try:
-        with Image.open(where) as opened:
-            image = ImageOps.exif_transpose(opened)
-            if image.mode.startswith("I"):  # 16 bits, which `convert` would clip
-                return torch.from_numpy(np.array(image, np.float32)) / 65535
-            return (torch.from_numpy(np.array(image.convert("LA"))) / 255).prod(dim=2)
-    except (Image.DecompressionBombError, OSError, ValueError) as error:
-        raise MACSError(f"The mask {where} cannot be read as an image: {error}") from error
+    return torch.from_numpy(read_mask(Path(where)))
