@@ -17,7 +17,7 @@ from ..macs_core.guidance.volume import Anchors
 from ..macs_core.pictures import read_frame
 from ..macs_core.sources import Sources
 from . import host
-from .listen import recordings_of
+from .audio import recordings_of
 
 
 def anchors_of(

@@ -7,13 +7,13 @@ from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..macs_core.embeddings import Embeddings
+from ..macs_core.embeddings import Embeddings, embed
 from ..macs_core.errors import MACSError
 from ..macs_core.models.adapter import Adapter
 from ..macs_core.ranking import report
-from . import model_files, sockets
+from . import host, model_files, sockets
 from .host import Managed
-from .listen import CLAPEmbed, MACSSeparate
+from .listen import MACSSeparate
 from .patch import cross_attention_layers, patch_model
 
 
@@ -108,6 +108,7 @@ class MACSApply(io.ComfyNode):
     ) -> io.NodeOutput:
         separator, clap, loaded_adapter = model_files.load_models(adapter, device)
         sources = MACSSeparate.execute(audio, separator, window).args[0]
-        embeddings = CLAPEmbed.execute(clap, sources).args[0]
+        with clap.loaded() as module:
+            embeddings = embed(module, sources, host.progress())
         patched = apply(model, loaded_adapter, embeddings, strength)
         return io.NodeOutput(patched, report(embeddings))

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import comfy.model_management as management
-import torch
 from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import io
 from torch import Tensor
@@ -56,7 +55,7 @@ class MACSGuidanceLoader(io.ComfyNode):
     def execute(cls, encoder: str, device: str = "default") -> io.NodeOutput:
         check_support()  # before gigabytes are downloaded
         folder = encoders.require(model_files.model_folder(), encoder, host.progress())
-        place = torch.device("cpu") if device == "cpu" else management.get_torch_device()
+        place, _ = host.places(device)
         if place.type == "cpu":
             return io.NodeOutput(JointEncoder(folder))
         make_room = partial(management.free_memory, device=place)

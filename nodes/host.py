@@ -21,16 +21,19 @@ ModuleT = TypeVar("ModuleT", bound=nn.Module)
 _WORKING_MEMORY = 2**30  # bytes beside the weights; one window at a time takes less
 
 
+def places(device: str) -> tuple[torch.device, torch.device]:
+    """For a node's `device` input: where a model runs, and where it waits."""
+    if device == "cpu":
+        return torch.device("cpu"), torch.device("cpu")
+    return management.get_torch_device(), management.unet_offload_device()
+
+
 class Managed(Generic[ModuleT]):
     """A model that ComfyUI moves between devices, and unloads when it needs the memory."""
 
     def __init__(self, path: Path, load: Callable[[Path], ModuleT], device: str) -> None:
         self.path, self.module = path, load(path)
-        if device == "cpu":
-            places = torch.device("cpu"), torch.device("cpu")
-        else:
-            places = management.get_torch_device(), management.unet_offload_device()
-        self.patcher = ModelPatcher(self.module, *places)
+        self.patcher = ModelPatcher(self.module, *places(device))
 
     @contextmanager
     def loaded(self, *others: "Managed") -> Iterator[ModuleT]:

@@ -5,17 +5,16 @@ from typing import Any
 
 import torch
 from comfy_api.latest import io, ui
-from torch import Tensor
 
 from ..macs_core import ranking
-from ..macs_core.audio.recording import Recording
 from ..macs_core.desk.sheet import sheet
 from ..macs_core.embeddings import Embeddings, embed, embed_whole, with_sound
-from ..macs_core.errors import MACSError, RecordingError
+from ..macs_core.errors import MACSError
 from ..macs_core.models.clap import ClapAudio
 from ..macs_core.models.separator import Separator
-from ..macs_core.sources import Sources, check_batch, separate
+from ..macs_core.sources import Sources, separate
 from . import host, sockets
+from .audio import recordings_of
 from .host import Managed
 
 _SHEETS = 8  # the most, spread over a batch or a timeline
@@ -136,26 +135,3 @@ class RankSources(io.ComfyNode):
         shown = range(0, count, -(-count // _SHEETS))
         sheets = torch.cat([host.as_image(sheet(ranked, item)) for item in shown])
         return io.NodeOutput(ranked, ranking.report(ranked), sheets, ui=ui.PreviewImage(sheets))
-
-
-def waveform_of(audio: Mapping[str, Any] | None) -> Tensor:
-    """An AUDIO's [batch, channels, samples]."""
-    if audio is None:
-        raise RecordingError("No audio arrived. If it comes from a video, that has no audio track.")
-    waveform, name = audio["waveform"], audio.get("name", "audio")
-    if not isinstance(waveform, Tensor) or waveform.ndim != 3:
-        raise RecordingError(f"{name}: an AUDIO's waveform must be [batch, channels, samples].")
-    return waveform
-
-
-def recordings_of(audio: Any, rate: int) -> list[Recording]:
-    """Each item of an AUDIO."""
-    waveform, name = waveform_of(audio), audio.get("name", "audio")
-    check_batch(len(waveform))
-    progress = host.progress()
-    recordings = []
-    for index, item in enumerate(waveform):
-        progress(index, len(waveform))
-        label = name if len(waveform) == 1 else f"{name}, item {index + 1}"
-        recordings.append(Recording.from_waveform(item, int(audio["sample_rate"]), rate, label))
-    return recordings

@@ -19,8 +19,8 @@ from ..macs_core.errors import MACSError
 from ..macs_core.models.adapter import Adapter
 from . import folders, host, sockets
 from .apply import apply
+from .audio import waveform_of
 from .host import Managed
-from .listen import waveform_of
 from .timeline import latents
 
 _MODEL_FOLDERS = {"ckpt_name": "checkpoints", "lora_name": "loras", "vae_name": "vae"}

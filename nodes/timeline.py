@@ -16,8 +16,8 @@ from ..macs_core.models.clap import ClapAudio
 from ..macs_core.models.separator import Separator
 from ..macs_core.sources import MAX_BATCH
 from . import host, sockets
+from .audio import recordings_of
 from .host import Managed
-from .listen import recordings_of
 
 
 def _loudness_output() -> io.Output:
