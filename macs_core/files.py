@@ -1,5 +1,6 @@
 """Listing files, and writing them so that a reader finds all of one or none of it."""
 
+import errno
 import itertools
 import os
 import shutil
@@ -9,42 +10,72 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 _LONGEST_STEM = 200  # bytes; file systems allow 255 with the ending
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def visible_files(root: Path, follow_links: bool = True) -> dict[str, Path]:
     """The files under `root` at any depth, hidden ones aside, by names with forward slashes."""
     found = {}
     for parent, folders, files in os.walk(root, followlinks=follow_links):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        visible = (name for name in folders if not name.startswith("."))
+        folders[:] = sorted(name for name in visible if not _leads_back(Path(parent, name)))
         relative = Path(parent).relative_to(root)
         for name in sorted(name for name in files if not name.startswith(".")):
             found[(relative / name).as_posix()] = Path(parent, name)
     return found
 
 
+def _leads_back(folder: Path) -> bool:
+    """A link to a folder that holds it would list the same files again and again."""
+    return folder.is_symlink() and any(map(folder.samefile, folder.absolute().parents))
+
+
 @contextmanager
-def _draft(folder: Path) -> Iterator[Path]:
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f".{uuid.uuid4().hex}.part"
+def writing_to(folder: str | Path) -> Iterator[None]:
+    """The system's error for a full disk does not say which disk."""
     try:
-        yield path
-    finally:
-        path.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise OSError(f"Could not write to {folder}: {error.strerror}.") from error
 
 
-def _flush(draft: Path) -> None:
+@contextmanager
+def _drafts(folder: Path, count: int) -> Iterator[list[Path]]:
+    """Hidden paths in `folder`. Those that the block does not rename are deleted."""
+    drafts = [folder / f".{uuid.uuid4().hex}.part" for _ in range(count)]
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            yield list(drafts)
+        finally:
+            for draft in drafts:
+                draft.unlink(missing_ok=True)
+
+
+def flush(*paths: Path) -> None:
     """A full disk may show only now."""
-    with draft.open("rb+") as file:
-        os.fsync(file.fileno())
+    for path in paths:
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+
+
+@contextmanager
+def replacing_all(folder: Path, names: Sequence[str]) -> Iterator[list[Path]]:
+    """Yield a path to write for each of `names`. None takes its name unless all are written."""
+    with _drafts(folder, len(names)) as drafts:
+        yield drafts
+        flush(*drafts)
+        for draft, name in zip(drafts, names, strict=True):
+            draft.replace(folder / name)
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a path to write. It becomes `target` if the block ends without an error."""
-    with _draft(target.parent) as draft:
+    with replacing_all(target.parent, [target.name]) as (draft,):
         yield draft
-        _flush(draft)
-        draft.replace(target)
 
 
 def copy_file(source: Path, target: Path) -> None:
@@ -59,11 +90,9 @@ def new_files(folder: Path, stem: str, endings: Sequence[str]) -> Iterator[list[
     Those are `stem + ending`. If any is taken, the whole set becomes `stem (2) + ending`.
     """
     stem = os.fsencode(stem)[:_LONGEST_STEM].decode(errors="ignore")
-    with ExitStack() as stack:
-        paths = [stack.enter_context(_draft(folder)) for _ in endings]
+    with _drafts(folder, len(endings)) as paths:
         yield paths
-        for draft in paths:
-            _flush(draft)
+        flush(*paths)
         for count in itertools.count(1):
             base = stem if count == 1 else f"{stem} ({count})"
             targets = [folder / (base + ending) for ending in endings]

@@ -1,10 +1,13 @@
 """A long recording's samples in a temporary file, so that memory does not grow with its length."""
 
 import weakref
-from tempfile import SpooledTemporaryFile
+from contextlib import suppress
+from tempfile import SpooledTemporaryFile, gettempdir
 
 import torch
 from torch import Tensor
+
+from ..files import writing_to
 
 _IN_MEMORY = 2**24  # bytes: four minutes at 16 kHz
 _SIZE = torch.float32.itemsize
@@ -15,8 +18,12 @@ class Spilled:
 
     def __init__(self) -> None:
         self._file, self.length = SpooledTemporaryFile(_IN_MEMORY), 0  # noqa: SIM115
-        self.extend = self._file.write
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, _discard, self._file)
+
+    def extend(self, samples: memoryview) -> None:
+        with writing_to(gettempdir()):
+            self._file.write(samples)
+            self._file.flush()
 
     def __len__(self) -> int:
         return self.length
@@ -28,6 +35,11 @@ class Spilled:
         self._file.seek(first * _SIZE)
         content = bytearray(self._file.read((last - first) * _SIZE))
         return torch.frombuffer(content, dtype=torch.float32)[::step]
+
+
+def _discard(file: SpooledTemporaryFile) -> None:
+    with suppress(OSError):  # closing would try again to write what found no room
+        file.close()
 
 
 Samples = Tensor | Spilled

@@ -14,6 +14,7 @@ from huggingface_hub.utils import build_hf_headers
 
 from ..digests import bytes_digest, file_sha256
 from ..errors import WeightsError
+from ..files import flush, writing_to
 from ..progress import Progress, no_progress
 
 
@@ -77,16 +78,18 @@ def discard(path: Path) -> None:
 
 
 def _append(file: RemoteFile, target: Path, progress: Progress) -> None:
-    with _ReportingFile(target, file.size, progress) as sink, _reaching(file.repository, sink):
-        if sink.tell() < file.size:
-            http_get(
-                hf_hub_url(file.repository, str(file.path)),
-                sink,
-                resume_size=sink.tell(),
-                headers=build_hf_headers(),
-                expected_size=file.size,
-                displayed_filename=file.path.name,
-            )
+    with writing_to(target.parent):
+        with _ReportingFile(target, file.size, progress) as sink, _reaching(file.repository, sink):
+            if sink.tell() < file.size:
+                http_get(
+                    hf_hub_url(file.repository, str(file.path)),
+                    sink,
+                    resume_size=sink.tell(),
+                    headers=build_hf_headers(),
+                    expected_size=file.size,
+                    displayed_filename=file.path.name,
+                )
+        flush(target)
 
 
 class _ReportingFile(io.BufferedWriter):

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ..errors import WeightsError
-from ..files import copy_file, visible_files
+from ..files import copy_file, replacing_all, visible_files
 from . import authors, laion, names
 from .foreign import SUFFIXES, read_tensors
 from .store import Stored, blaming, read, under
@@ -65,7 +65,7 @@ def convert_adapter(mlp: Path, unet: Path, separator: Path) -> Stored:
 
 
 def import_paths(paths: Sequence[Path], folder: Path, overwrite: bool = False) -> list[Imported]:
-    """Convert files, and folders at any depth, into `folder`. One failure stops no other."""
+    """Convert files, and folders at any depth, into `folder`. A bad file stops no other."""
     results = [Imported() for _ in paths]
     owners: dict[Path, list[Imported]] = {}
     found: dict[str | None, list[Path]] = {"separator": [], "clap": [], "mlp": [], "unet": []}
@@ -97,12 +97,16 @@ def import_paths(paths: Sequence[Path], folder: Path, overwrite: bool = False) -
         *((pair, partial(adapter, *pair)) for pair in pairs),
     ]
     written: set[Path] = set()
+    unwritable: list[str] = []  # after that, an adapter would be stored without its CLAP's id
     for files, convert in jobs:
-        outputs, errors = [], []
+        outputs, errors = [], unwritable
         try:
-            outputs = _install(convert(), files[0], folder, overwrite, written)
-        except (WeightsError, OSError) as error:
+            if not unwritable:
+                outputs = _install(convert(), files[0], folder, overwrite, written)
+        except WeightsError as error:
             errors = [str(error)]
+        except OSError as error:
+            errors = unwritable = [str(error)]
         for result in (owner for file in files for owner in owners[file]):
             result.outputs += [output for output in outputs if output not in result.outputs]
             result.errors += [error for error in errors if error not in result.errors]
@@ -135,7 +139,7 @@ def _is_ours(file: Path) -> bool:
 def _install(
     converted: dict[str, Stored], source: Path, folder: Path, overwrite: bool, written: set[Path]
 ) -> list[Path]:
-    """Write all of `converted` or, if that would replace other weights unasked, none of it."""
+    """Write all of `converted` or none of it, and replace no other weights unasked."""
     targets = {folder / name: stored for name, stored in converted.items()}
     changed = {
         path: stored
@@ -153,8 +157,9 @@ def _install(
                 f"{path} exists and differs from {source}. Choose another folder, or pass "
                 "--overwrite to replace it."
             )
-    for path, stored in changed.items():
-        stored.save(path)
+    with replacing_all(folder, [path.name for path in changed]) as drafts:
+        for draft, stored in zip(drafts, changed.values(), strict=True):
+            stored.write(draft)
     written.update(targets)
 
     tokenizer, target = source.with_name("tokenizer.json"), folder / names.TOKENIZER

@@ -14,6 +14,7 @@ from PIL import Image
 
 from macs_core import MACS, Frames, MACSError, MACSPipeline, Recording
 from macs_core.files import new_files
+from support.disk import contents
 from support.measure import run_measured
 
 resource = pytest.importorskip("resource", reason="needs POSIX's limits on a process")
@@ -85,8 +86,8 @@ def test_a_spilled_recording_has_the_same_samples(tmp_path):
 )
 def test_a_full_disk_gives_a_message_and_leaves_no_part(storm, tmp_path, job):
     run = run_capped(command(*job, storm, "-o", tmp_path), FSIZE=200)
-    assert run.returncode == 1 and "Error: " in run.stderr and "Traceback" not in run.stderr
-    assert [x.name for x in tmp_path.rglob("*") if x.is_file() and x.name != ".lock"] == []
+    assert run.returncode == 1 and "Traceback" not in run.stderr
+    assert f"Error: Could not write to {tmp_path}" in run.stderr and not contents(tmp_path)
 
 
 def test_a_disk_that_fills_as_it_is_flushed_claims_no_name(tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ from PIL import Image
 
 from macs_core import Recording
 from macs_core.pictures import read_frame, read_image
+from support.disk import contents, room_for
 from support.sounds import noise, pitch, tone
 from support.videos import grey_of, write_picture, write_sound, write_video
 from training.data.manifest import Manifest
@@ -39,6 +40,26 @@ def test_frames_come_from_the_time_asked_for(tmp_path, suffix):
     frames = [read_frame(path, seconds) for seconds in (9.5, 0.0, 4.5, 2.6, 60)]
     greys = [frame.getpixel((80, 64))[0] for frame in frames]
     assert greys == pytest.approx([200, 20, 100, 60, 200], abs=4)
+
+
+def test_a_link_to_a_folder_above_lists_no_file_twice(train, tmp_path):
+    write_sound(tmp_path / "media" / "walks" / "a.wav")
+    write_sound(tmp_path / "elsewhere" / "b.wav", 999)
+    (tmp_path / "media" / "walks" / "up").symlink_to(tmp_path / "media")
+    (tmp_path / "media" / "more").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "back").symlink_to(tmp_path / "media")
+    train("prepare", tmp_path / "media", tmp_path / "out")
+    assert clips(tmp_path / "out").keys() == {"walks/a.wav", "more/b.wav"}
+
+
+def test_a_disk_that_fills_leaves_no_manifest_and_no_part_of_a_clip(train, tmp_path):
+    video, output = write_video(tmp_path / "walk.mp4", [90]), tmp_path / "out"
+    with room_for(30_000):  # for its frame, and not its sound
+        assert f"Could not write to {output}" in train("prepare", video, output, status=1).stderr
+    kept = contents(output)
+    assert [name[-4:] for name in kept] == [".jpg"]
+    train("prepare", video, output)
+    assert len(clips(output)) == 1 and kept.items() < contents(output).items()
 
 
 def test_pictures_are_read_as_a_viewer_shows_them(tmp_path):

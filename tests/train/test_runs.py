@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -15,6 +15,7 @@ from filelock import FileLock
 from safetensors.torch import load_file
 
 from macs_core.weights.store import read
+from support.disk import contents, room_for
 from support.obtain import ROOT
 from support.videos import write_sound
 from training import provenance
@@ -103,6 +104,38 @@ def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(
     assert "step 3, where the loss was not finite" in result.stderr
     assert saved_step(tmp_path) == 2 and not (tmp_path / unbroken[step].name).exists()
     assert same(train(step, data, tmp_path, *quick[step]).json["weights"], unbroken[step])
+
+
+def test_a_disk_that_fills_while_caching_costs_only_a_rerun(train, data, quick, unbroken, tmp_path):
+    cache = tmp_path / "cache"
+    arguments = ["adapter", data, tmp_path / "out", *quick["adapter"], "--cache", cache]
+    with room_for(10_000):  # for the entries of sounds and pictures, and not of captions
+        assert f"Could not write to {cache}" in train(*arguments, status=1).stderr
+    kept = [read(cache / name, "cache").tensors["value"] for name in contents(cache)]
+    assert kept
+    result = train(*arguments)
+    assert f"Caching {16 - len(kept)} of 16" in result.stderr
+    assert same(result.json["weights"], unbroken["adapter"])
+
+
+@pytest.mark.parametrize("room", [20, 20_000], ids=["logs", "checkpoint"])
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")  # TensorBoard's
+def test_a_disk_that_fills_while_training_keeps_the_last_checkpoint(
+    train, data, quick, unbroken, tmp_path, monkeypatch, room
+):
+    real, arguments = Loop.step, ["separator", data, tmp_path, *quick["separator"]]
+    with monkeypatch.context() as patch, ExitStack() as disk:
+
+        def filling(loop, number, batches):
+            if number == 2:
+                disk.enter_context(room_for(room))
+            return real(loop, number, batches)
+
+        patch.setattr(Loop, "step", filling)
+        error = train(*arguments, "--save-seconds", 0, status=1).stderr
+    assert f"Could not write to {tmp_path}" in error
+    assert saved_step(tmp_path) == 2 and not any(tmp_path.rglob("*.part"))
+    assert same(train(*arguments).json["weights"], unbroken["separator"])
 
 
 def test_nothing_is_replaced_or_mixed_unasked(train, data, quick, unbroken, short_models, tmp_path):

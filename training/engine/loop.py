@@ -18,6 +18,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from macs_core.errors import MACSError
+from macs_core.files import writing_to
 
 from ..settings import LoopSettings, recipe
 from .feed import Batch, Feed
@@ -121,6 +122,7 @@ class Loop:
                 raise MACSError(f"{run.checkpoint} has done {first} steps. Raise --epochs.")
             if first:
                 log.info("Resuming after step %d of %d.", first, len(self.feed))
+            stack.enter_context(writing_to(run.folder))
             writer = SummaryWriter(run.folder, purge_step=first and first + 1) if main else None
             stack.enter_context(writer or nullcontext())
             result["validation"] = self._run_steps(run, first, writer)
