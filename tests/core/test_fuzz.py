@@ -69,6 +69,14 @@ def test_mangled_bytes(scratch, name, reader, changes):
         assert path.name in str(error)
 
 
+@pytest.mark.parametrize("line", [0, 1])
+def test_a_manifest_that_nests_without_end(tmp_path, line):
+    lines = (STORED / "1-training/manifest.jsonl").read_text().splitlines()
+    (tmp_path / "manifest.jsonl").write_text("\n".join([*lines[:line], "[" * 10**6]))
+    with pytest.raises(MACSError, match=r"manifest\.jsonl"):
+        Manifest.load(tmp_path)
+
+
 @given(changes=edits)
 def test_a_mangled_pickle(scratch, their_files, changes):
     path = scratch / "mlp.pt"

@@ -58,8 +58,8 @@ class Extractor:
 
     def _clips(self, entry: Entry, samples: Tensor, origin: str) -> Iterator[Clip | Skipped]:
         count = max(round(len(samples) / RATE / self.clip_seconds), 1) if self.clip_seconds else 1
-        in_place = count == 1 and entry.sound == Part(entry.sound.path)
-        in_place = in_place and not probe(entry.sound.path).video
+        whole = count == 1 and entry.sound == Part(entry.sound.path)
+        in_place = whole and entry.picture != entry.sound and not probe(entry.sound.path).video
         for index in range(count):
             first, last = (len(samples) * x // count for x in (index, index + 1))
             piece, name = samples[first:last], entry.name + (f"#{index + 1}" if count > 1 else "")

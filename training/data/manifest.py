@@ -21,6 +21,7 @@ SPLITS = ("train", "val", "test")
 
 _FOLD = re.compile(r"(not-)?fold-(\d)")
 _TEXTS = ("id", "audio", "group", "origin", "caption")
+_MALFORMED = (RecursionError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Manifest:
             try:
                 header = json.loads(next(lines)[1])
                 version, source = int(header["format_version"]), str(header["source"])
-            except (ArithmeticError, LookupError, StopIteration, TypeError, ValueError) as error:
+            except (*_MALFORMED, ArithmeticError, LookupError, StopIteration) as error:
                 raise MACSError(f"{path} is not a manifest. {advice}") from error
             if version > FORMAT_VERSION:
                 raise MACSError(f"{path} has format version {version}. Update ComfyUI-MACS.")
@@ -110,7 +111,7 @@ class Manifest:
             for number, line in lines:
                 try:
                     clips.append(_parse(json.loads(line), path.parent))
-                except (RecursionError, TypeError, ValueError) as error:
+                except _MALFORMED as error:
                     raise MACSError(f"{path}, line {number}, is damaged: {error}") from error
         return cls(path, source, clips)
 

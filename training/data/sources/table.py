@@ -64,7 +64,10 @@ def _entry(row: Row, files: "Files", has_splits: bool, table: str) -> Entry | Sk
             return Skipped(name, "ambiguous", f"{written} could be {found[0]} or {found[1]}.")
         paths += found
     sound = Part(paths[0], start, end and end - start)
-    picture = Part(paths[1], start) if row["image"] else sound if probe(paths[0]).video else None
+    if row["image"]:
+        picture: Part | None = Part(paths[1], start)
+    else:
+        picture = sound if files.probe(paths[0]).video else None
     labels = tidy_labels(split_labels(row["labels"]))
     if recording := row["recording"]:
         group = f"recording {recording}" + (f" of {table}" if len(recording) < _DISTINCT else "")
@@ -78,7 +81,7 @@ class Files:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.digest = cache(file_digest)
+        self.digest, self.probe = cache(file_digest), cache(probe)  # many rows may name one file
 
     def find(self, written: str) -> list[Path]:
         path = PurePosixPath(written.replace("\\", "/"))
