@@ -14,6 +14,7 @@ from macs_core.files import new_files, replacing
 from macs_core.weights import loading
 from macs_core.weights.store import Stored, read
 from support.sounds import tone
+from training.stage2.cache import Cache
 
 STORED = Path(__file__).parents[1] / "stored"
 LOADERS = {
@@ -42,6 +43,15 @@ def test_a_word_cache_of_format_1_spares_the_text_tower():
     macs = MACS(STORED / "1", device="cpu")
     cached = embed_texts(["a dog", "rain"], macs.clap, None, STORED / "1-desk")
     assert torch.allclose(cached, macs.clap_text(["a dog", "rain"]), atol=1e-4)
+
+
+def test_a_training_cache_of_format_1_opens():
+    """Its entry holds the sources of one clip's one window."""
+    cache = Cache(STORED / "1-cache")
+    (key,) = (path.stem for path in cache.folder.glob("*/*.safetensors"))
+    expected = MACS(STORED / "1", device="cpu").embed(STORED / "1-training" / "a.flac").sources
+    assert key in cache and cache[key].shape == expected.shape
+    assert torch.allclose(cache[key], expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("kind", LOADERS)
