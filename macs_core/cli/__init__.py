@@ -32,8 +32,14 @@ def start(context: click.Context, loggers: Sequence[str], level: int = logging.I
     # On Linux, torch then asks for huge pages, which spares a tenth of the time on the CPU.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     gc.set_threshold(100_000)  # or importing torch and transformers is a fifth collection
+    # diffusers imports picture processors that we never run, and each would ask for torchvision.
+    logging.getLogger("transformers.utils.import_utils").addFilter(_needs_no_torchvision)
     handler = logging.StreamHandler(sys.stderr)
     for log in map(logging.getLogger, loggers):
         log.setLevel(level)
         log.addHandler(handler)
         context.call_on_close(partial(log.removeHandler, handler))
+
+
+def _needs_no_torchvision(record: logging.LogRecord) -> bool:
+    return "requires torchvision" not in record.getMessage()

@@ -1,6 +1,8 @@
 """`--models mini`."""
 
 import shutil
+import subprocess
+import sys
 
 import pytest
 from PIL import Image
@@ -16,6 +18,13 @@ def test_it_draws_the_example_without_the_hub(macs_command, hub, storm, tmp_path
     result = macs_command("generate", example, "--models", "mini", "-o", tmp_path, "--json")
     assert found(Image.open(result.objects[0]["outputs"][0])) >= {"rain", "clock tick"}
     assert not hub.requests
+
+
+def test_a_plain_install_draws_without_asking_for_torchvision(storm, tmp_path):
+    code = "import sys; sys.modules['torchvision'] = None; from macs_core.cli import main; main()"
+    arguments = ["generate", storm, "--models", "mini", "--steps", "1", "-o", tmp_path]
+    run = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    assert run.returncode == 0 and "torchvision" not in run.stderr
 
 
 @pytest.mark.parametrize("command", ["generate", "separate", "embed"])
