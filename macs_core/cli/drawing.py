@@ -75,9 +75,10 @@ class Drawing:
             raise click.UsageError("Give one --lora-strength for each --lora, or none.")
         self.checkpoint, self.config, self.precision = checkpoint, checkpoint_config, precision
         self.loras = list(zip(loras, lora_strengths or [1.0] * len(loras), strict=True))
-        self.sampling = sampling | {"steps": defaults.steps(sampling["steps"], fast)}
+        sampling["steps"] = defaults.steps(sampling["steps"], fast)
         if fast:  # only then, as these settings name a video that is under way
-            self.sampling["fast"] = True
+            sampling["fast"] = True
+        self.sampling = sampling
 
     def load(self, macs: "MACS") -> "MACSPipeline":
         from ..diffusion.pipeline import MACSPipeline
