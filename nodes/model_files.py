@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,10 @@ _FOLDER = "macs"
 
 
 def register_folder() -> None:
+    """It is made at once, so that the user finds a place to put weights."""
     folder_paths.add_model_folder_path(_FOLDER, str(_own_folder()))
+    with suppress(OSError):  # a read-only install takes them from extra_model_paths.yaml
+        _own_folder().mkdir(parents=True, exist_ok=True)
 
 
 def _own_folder() -> Path:

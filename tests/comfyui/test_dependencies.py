@@ -38,7 +38,7 @@ def test_the_registry_can_read_the_metadata(comfy_nodes):
     assert config.tool_comfy.display_name.startswith("MACS")
 
 
-def test_loading_the_pack_imports_nothing_heavy(host, tmp_path):
+def test_loading_the_pack_makes_its_folder_and_imports_nothing_heavy(host, tmp_path):
     code = """
 import asyncio, sys
 sys.path.insert(0, sys.argv[1])
@@ -53,6 +53,7 @@ print([name for name in set(sys.modules) - before if not name.startswith(pack)])
 """
     output = subprocess.check_output([sys.executable, "-c", code, host, obtain.ROOT, tmp_path])
     assert output.decode().splitlines()[-1] == "[]"
+    assert (tmp_path / "models" / "macs").is_dir()
 
 
 def under_the_oldest_libraries(*arguments):
