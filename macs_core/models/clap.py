@@ -29,7 +29,7 @@ def sentence(label: str) -> str:
 class ClapConfig:
     id: str  # tells one set of weights from another
     front_end: LogMelConfig
-    audio: dict[str, Any]  # arguments of transformers' ClapAudioConfig
+    audio: dict[str, Any]  # arguments of HtsatConfig
     text: dict[str, Any]  # arguments of transformers' ClapTextConfig
 
 
@@ -56,8 +56,7 @@ class ClapAudio(nn.Module):
         at_once = max(_CPU_SAMPLES // self.config.front_end.samples, 1)
         parts = audio.split(at_once) if self.front_end.kernel.is_cpu else [audio]
         with full_precision(self.front_end.kernel):
-            outputs = [self.tower(input_features=self.front_end(part)[:, None]) for part in parts]
-        return F.normalize(torch.cat([output.audio_embeds for output in outputs]), dim=-1)
+            return F.normalize(self.tower(torch.cat([*map(self.front_end, parts)])), dim=-1)
 
 
 class ClapText(nn.Module):

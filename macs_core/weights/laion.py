@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..models.clap import ClapConfig
 from ..models.logmel import LogMelConfig, front_end_weights
-from .loading import build_tower
+from .loading import build_clap, build_text_tower
 from .store import Stored, as_float
 
 LAION_KEY = "audio_branch.patch_embed.proj.weight"
@@ -55,8 +55,8 @@ def convert_clap(state: Mapping[str, Tensor], settings: Mapping[str, Any] | None
     )
     tensors |= {f"front_end.{key}": x for key, x in front_end_weights(front_end).items()}
     stored = Stored("clap", asdict(config), tensors)
-    for side in ("audio", "text"):
-        build_tower(stored, side)  # checks every name and shape
+    for build in (build_clap, build_text_tower):
+        build(stored)  # checks every name and shape
     return stored
 
 

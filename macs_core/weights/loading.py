@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ..models.adapter import Adapter, AdapterConfig
 from ..models.clap import ClapAudio, ClapConfig, ClapText
 from ..models.cpu import use_pointwise_linears
+from ..models.htsat import Htsat, HtsatConfig
 from ..models.logmel import LogMel, LogMelConfig
 from ..models.separator import Separator, SeparatorConfig
 from .bounds import check_config
@@ -40,7 +41,7 @@ def load_clap_text(path: Path, tokenizer: Path) -> ClapText:
         words = Tokenizer.from_buffer(tokenizer.read_bytes())
     with blaming(path):
         stored = read(path, "clap", ("text_",))
-        return ClapText(_clap_config(stored), words, build_tower(stored, "text")).eval()
+        return ClapText(_clap_config(stored), words, build_text_tower(stored)).eval()
 
 
 def build_separator(stored: Stored) -> Separator:
@@ -56,23 +57,25 @@ def build_adapter(stored: Stored) -> Adapter:
 def build_clap(stored: Stored) -> ClapAudio:
     config = _clap_config(stored)
     front_end = _assemble(lambda: LogMel(config.front_end), under(stored.tensors, "front_end."))
-    return ClapAudio(config, front_end, build_tower(stored, "audio")).eval()
+    shape = HtsatConfig(**_arguments(config.audio))
+    return ClapAudio(config, front_end, _tower(lambda: Htsat(shape), stored.tensors)).eval()
 
 
-def build_tower(stored: Stored, side: str) -> nn.Module:
-    """transformers' "audio" or "text" tower with its projection."""
-    import transformers
+def build_text_tower(stored: Stored) -> nn.Module:
+    """transformers' text tower with its projection."""
+    from transformers import ClapTextConfig, ClapTextModelWithProjection
 
-    tower_class = getattr(transformers, f"Clap{side.title()}ModelWithProjection")
-    config = tower_class.config_class(**_arguments(stored.config[side]))
-    tensors = {key: x for key, x in stored.tensors.items() if key.startswith(f"{side}_")}
-    # Index buffers come and go between versions of transformers, so they are built, not stored.
+    config = ClapTextConfig(**_arguments(stored.config["text"]))
+    return _tower(lambda: ClapTextModelWithProjection(config), stored.tensors)
+
+
+def _tower(build: Callable[[], nn.Module], tensors: Mapping[str, Tensor]) -> nn.Module:
     with _EmptyWeights():
-        tower = tower_class(config)
-    missing = tower.load_state_dict(as_float(tensors), strict=False, assign=True).missing_keys
+        tower = build()
+    # Index buffers come and go between versions of transformers, so they are built, not stored.
     state = tower.state_dict()
-    if learned := [key for key in missing if state[key].is_floating_point()]:
-        raise KeyError(learned[0])
+    learned = {key: tensors[key] for key, x in state.items() if x.is_floating_point()}
+    tower.load_state_dict(as_float(learned), strict=False, assign=True)
     use_pointwise_linears(tower)
     return tower.eval().requires_grad_(False)
 

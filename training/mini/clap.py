@@ -1,4 +1,4 @@
-"""Trains the miniature's CLAP: transformers' two towers, on the ten sounds and their names."""
+"""Trains the miniature's CLAP: both towers, on the ten sounds and their names."""
 
 import re
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ from macs_core.digests import digest, file_digest
 from macs_core.files import replacing
 from macs_core.mini import SOUNDS
 from macs_core.models.clap import NOISE, ClapAudio, ClapConfig, ClapText, sentence
+from macs_core.models.htsat import Htsat, HtsatConfig
 from macs_core.models.logmel import LogMel, LogMelConfig, front_end_weights
 from macs_core.weights import laion, loading, names
 from macs_core.weights.store import Stored, read
@@ -70,7 +71,7 @@ _CONFIG = ClapConfig(
 )
 # Each sound's names, and last those of a stem that holds next to nothing.
 _NAMES = [[*phrases(x), *map(sentence, phrases(x))] for x in SOUNDS] + [[NOISE, "silence"]]
-_VARIETY = Variety(level=3.0, pitch=3.0, tone=5.0)
+VARIETY = Variety(level=3.0, pitch=3.0, tone=5.0)
 _TEMPERATURE = 0.15
 
 
@@ -110,9 +111,8 @@ class _Towers(nn.Module):
         super().__init__()
         front_end = LogMel(_CONFIG.front_end)
         front_end.load_state_dict(front_end_weights(_CONFIG.front_end))
-        audio = transformers.ClapAudioConfig(**_CONFIG.audio, hidden_dropout_prob=0.0)
         text = transformers.ClapTextConfig(**_CONFIG.text, hidden_dropout_prob=0.0)
-        self.audio = ClapAudio(_CONFIG, front_end, transformers.ClapAudioModelWithProjection(audio))
+        self.audio = ClapAudio(_CONFIG, front_end, Htsat(HtsatConfig(**_CONFIG.audio)))
         self.text = ClapText(
             _CONFIG, word_tokenizer(), transformers.ClapTextModelWithProjection(text)
         )
@@ -129,8 +129,7 @@ class _Towers(nn.Module):
         Each class has an axis that both towers aim at. Trained only against each other, towers
         this small leave rain, waves and engines on almost the same point.
         """
-        sounds = self.audio.tower(input_features=decibels[:, None]).audio_embeds
-        sounds = F.normalize(sounds.float(), dim=-1)[:, : len(_NAMES)]
+        sounds = F.normalize(self.audio.tower(decibels).float(), dim=-1)[:, : len(_NAMES)]
         texts = self.text([pick(texts, torch.default_generator) for texts in _NAMES])
         named = F.cross_entropy(sounds / _TEMPERATURE, shares)
         pulled = 1 - (sounds * F.normalize(shares, dim=-1)).sum(dim=-1).mean()
@@ -163,7 +162,7 @@ class ClapPart(Part):
 
     def begin(self) -> None:
         """A spectrum costs more than a pass through the tower, so all are made once."""
-        excerpts, spectra = Excerpts(RATE, SAMPLES, _VARIETY), self.examples.decibels
+        excerpts, spectra = Excerpts(RATE, SAMPLES, VARIETY), self.examples.decibels
         random = torch.Generator().manual_seed(seed_of(self.settings.seed, "excerpts"))
         for index in trange(self.examples.clean, desc="Cutting", leave=False, disable=None):
             clip = pick(self.clips[index % len(SOUNDS)], random)
@@ -210,7 +209,7 @@ class StemClapPart(ClapPart):
 
     def begin(self) -> None:
         super().begin()
-        excerpts, examples = Excerpts(RATE, SAMPLES, _VARIETY), self.examples
+        excerpts, examples = Excerpts(RATE, SAMPLES, VARIETY), self.examples
         random = torch.Generator().manual_seed(seed_of(self.settings.seed, "stems"))
         each = self.separator.config.sources
         for at in trange(examples.clean, len(examples), each, leave=False, disable=None):
