@@ -13,7 +13,7 @@ from macs_core.errors import MACSError
 SettingsT = TypeVar("SettingsT", bound="LoopSettings")
 
 METRICS = ("fid", "clip-fid", "kid", "ais", "iis", "si-sdr", "label-spread")
-MINI_STAGES = ("clap", "vae", "unet", "separator", "stems", "adapter", "gather")
+MINI_STAGES = ("clap", "vae", "unet", "separator", "stems", "adapter", "desk", "gather")
 IMAGE_ENCODER = "openai/clip-vit-base-patch32"
 
 

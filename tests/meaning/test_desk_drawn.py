@@ -55,14 +55,9 @@ def muting(server, both_drawn):
     return fmean(removed), fmean(kept)
 
 
-def test_muting_by_name_keeps_the_other_and_takes_the_named_one_first(muting):
+def test_muting_by_name_removes_it_and_keeps_the_other(muting):
     removed, kept = muting
-    assert kept >= 0.8 and removed > 3 * (1 - kept)
-
-
-@pytest.mark.xfail(reason="49%: the miniature's other stems still hold some of the sound")
-def test_muting_by_name_meets_its_target(muting):
-    assert muting[0] >= 0.8
+    assert removed >= 0.8 and kept >= 0.8
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +82,7 @@ def test_masks_favour_each_objects_side(placing):
     assert placed > 2 * misplaced
 
 
-@pytest.mark.xfail(reason="69%: some objects are lost, or drawn by stems of another name")
+@pytest.mark.xfail(reason="71% here, and 79% on 300 pairs: some objects are lost")
 def test_masks_meet_their_target(placing):
     assert placing[0] >= 0.8
 

@@ -57,7 +57,7 @@ def test_a_prompt_adds_its_object_and_keeps_the_sounds(prompting):
     assert added > 2 * CHANCE and kept >= 0.8
 
 
-@pytest.mark.xfail(reason="54%: at strength 1, the miniature's adapter outweighs its text")
+@pytest.mark.xfail(reason="62%: at strength 1, the miniature's adapter outweighs its text")
 def test_a_prompt_adds_its_object_four_times_in_five(prompting):
     assert prompting[0] >= 0.8
 

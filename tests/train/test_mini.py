@@ -47,7 +47,9 @@ def table(tmp_path_factory):
 @pytest.fixture(scope="module")
 def brief():
     full = Recipe()
-    loops = {x: replace(getattr(full, x), epochs=1) for x in ("clap", "vae", "stems", "adapter")}
+    loops = {
+        x: replace(getattr(full, x), epochs=1) for x in ("clap", "vae", "stems", "adapter", "desk")
+    }
     loops["unet"] = tuple(replace(x, epochs=1) for x in full.unet)
     separator = replace(full.separator, epochs=2, review_epochs=0, level_widths=(4,))
     counts = {
@@ -56,6 +58,7 @@ def brief():
         "unet_pictures": 16,
         "stem_mixtures": 2,
         "scenes": 8,
+        "takes": 8,
     }
     return replace(full, **loops, **counts, separator=separator)
 
@@ -90,7 +93,7 @@ def test_a_second_build_trains_nothing_again(built, table, brief):
     before = times()
     AcceleratorState._reset_state(reset_partial_state=True)
     build(table, built, BuildSettings(cpu=True), brief)
-    assert len(before) == 7 and times() == before
+    assert len(before) == 8 and times() == before
 
 
 def test_the_unseparated_variant_hears_the_mixture_as_its_one_source(built, table, brief, storm):

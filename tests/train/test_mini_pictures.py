@@ -12,6 +12,7 @@ from macs_core import mini
 from training.mini.judge import FOUND, found, judge
 from training.mini.pictograms import PAPER, SIDE, phrases, pictogram
 from training.mini.pictures import CANVAS, CELL, caption, random_picture
+from training.mini.takes import take
 from training.mini.words import LENGTH, write_tokenizer
 
 
@@ -59,3 +60,17 @@ def test_each_word_is_one_token_and_the_shipped_tokenizer_agrees(tmp_path):
         text = caption(random_picture(random)[0], random)
         assert tokenizer(text).input_ids == shipped(text).input_ids
         assert len(tokenizer(text).input_ids) <= LENGTH
+
+
+@given(st.lists(st.sampled_from(mini.SOUNDS), min_size=6, max_size=6), st.integers(0, 999))
+def test_a_take_draws_no_muted_sound_and_each_held_one_on_its_side(names, seed):
+    made = take(names, sorted(set(names[:2])), torch.Generator().manual_seed(seed))
+    drawn = {sound for sound, _ in made.drawn}
+    assert drawn and drawn.isdisjoint(x for x, g in zip(names, made.gains, strict=True) if not g)
+    assert all(made.prompt in phrases(sound) for sound in drawn - set(names))
+    for side, (held, mask) in enumerate(zip(made.held, made.masks, strict=True)):
+        for sound, (x, y) in made.drawn:
+            if sound in names and held[names.index(sound)]:
+                assert mask[y // CELL : (y + SIDE) // CELL, x // CELL : (x + SIDE) // CELL].all()
+                assert phrases(sound)[0] in made.captions[side]
+                assert phrases(sound)[0] not in made.captions[1 - side]

@@ -20,6 +20,7 @@ from ..stage1.train import train_separator
 from ..stage2.train import train_adapter
 from .clap import RATE, ClapPart, StemClapPart
 from .credits import write_credits
+from .desk import DeskPart
 from .pictograms import phrases
 from .recipe import Recipe
 from .recordings import Listed, hold_out, read_clips
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 
 SettingsT = TypeVar("SettingsT", bound=LoopSettings)
 
+_ADAPTER = names.adapter_file(mini.NAME)
 _CREDITS = "CREDITS.txt"
 
 
@@ -106,9 +108,17 @@ class _Build:
         )
         train_adapter(scenes, self._hearing, settings)
 
+    def desk(self) -> None:
+        if takes := self.recipe.takes:
+            _made(self._hearing / _ADAPTER, "adapter")
+            settings = self._here(self.recipe.desk)
+            part = DeskPart(self._manifest, self._hearing, self._generator, takes, settings)
+            part.train(self._adapter)
+
     def gather(self) -> None:
-        adapter = _made(self._hearing / names.adapter_file(mini.NAME), "adapter")
-        for name in (names.SEPARATOR, names.CLAP, names.TOKENIZER, adapter.name):
+        stage = "desk" if self.recipe.takes else "adapter"
+        copy_file(_made(self._adapter, stage), self.models / _ADAPTER)
+        for name in (names.SEPARATOR, names.CLAP, names.TOKENIZER):
             copy_file(self._hearing / name, self.models / name)
         for name, file in visible_files(self._generator).items():
             copy_file(file, self.models / names.GENERATOR / name)
@@ -138,6 +148,10 @@ class _Build:
     def _hearing(self) -> Path:
         """The models that the adapter learns from."""
         return self.output / "stems" if self.recipe.stem_mixtures else self._run
+
+    @property
+    def _adapter(self) -> Path:
+        return (self.output / "desk" if self.recipe.takes else self._hearing) / _ADAPTER
 
     @cached_property
     def _listed(self) -> list[Listed]:

@@ -75,9 +75,11 @@ class Recipe:
         hidden_width=256,
         dropout=0.1,
     )
+    takes: int = 4000  # 0 keeps the first adapter
+    desk: LoopSettings = _loop(9, 6e-3, 0.05, 0.0, 16)
 
     def of(self, variant: str) -> "Recipe":
-        """An ablation trains a short separator and adapter, and keeps the first CLAP."""
+        """An ablation trains a short separator and adapter, and has no second rounds."""
         if variant == "full":
             return self
         separator = replace(self.separator, epochs=min(self.separator.epochs, 25))
@@ -86,4 +88,6 @@ class Recipe:
             separator = replace(separator, ranking=False, contrastive=False)
         elif variant == "unseparated":
             separator = replace(separator, sources=1, width=1, level_widths=(1,), squeeze_ratio=1)
-        return replace(self, separator=separator, adapter=adapter, stem_mixtures=0, prompted=0.2)
+        return replace(
+            self, separator=separator, adapter=adapter, stem_mixtures=0, prompted=0.2, takes=0
+        )
