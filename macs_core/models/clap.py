@@ -52,7 +52,7 @@ class ClapAudio(nn.Module):
 
     def forward(self, audio: Tensor) -> Tensor:
         """Clips [B, T] at the front end's input rate to unit embeddings [B, D]."""
-        # On the CPU, a few clips at a time keep the intermediates in its cache.
+        # On the CPU, a few clips at a time keep the front end's spectra in its cache.
         at_once = max(_CPU_SAMPLES // self.config.front_end.samples, 1)
         parts = audio.split(at_once) if self.front_end.kernel.is_cpu else [audio]
         with full_precision(self.front_end.kernel):

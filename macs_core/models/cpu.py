@@ -1,4 +1,4 @@
-"""Faster linear layers on the CPU, with the same numbers up to rounding."""
+"""Faster layers on the CPU, with the same numbers up to rounding."""
 
 from typing import Any
 
@@ -42,6 +42,11 @@ def _pointwise(x: Tensor, weight: Tensor, bias: Tensor | None, conv: Any = F.con
     image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
     output = conv(image, weight[:, :, None, None], bias)
     return output.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+
+
+def gelu(x: Tensor) -> Tensor:
+    """GELU of a temporary, in place when no gradient needs it."""
+    return F.gelu(x) if x.requires_grad else torch.ops.aten.gelu_(x)
 
 
 def use_pointwise_linears(model: nn.Module) -> None:

@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .cpu import gelu
+
 _APART = -100.0  # added to the logit of two tokens that only the shift brought together
 _CPU_VALUES = 2**20  # of tokens at a time, so that a block's intermediates stay in the cache
 
@@ -68,12 +70,12 @@ class _Block(nn.Module):
         self.attention = nn.ModuleDict({"self": _WindowAttention(width, heads, window)})
         self.attention["output"] = _named(dense=nn.Linear(width, width))
         self.layernorm_after = nn.LayerNorm(width)
-        self.intermediate = _named(dense=nn.Linear(width, 4 * width), gelu=nn.GELU())
+        self.intermediate = _named(dense=nn.Linear(width, 4 * width))
         self.output = _named(dense=nn.Linear(4 * width, width))
 
     def forward(self, x: Tensor, apart: Tensor | None) -> Tensor:
         x = x + self.attention["output"](self.attention["self"](self.layernorm_before(x), apart))
-        return x + self.output(self.intermediate(self.layernorm_after(x)))
+        return x + self.output(gelu(self.intermediate(self.layernorm_after(x))))
 
 
 class _Stage(nn.Module):

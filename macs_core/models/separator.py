@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .cpu import gelu
 from .devices import full_precision, windows_at_once
 
 _LOG_FLOOR = 1e-5  # 50 dB below the mean
@@ -39,7 +40,7 @@ class ConvNorm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.norm(self.conv(x))
-        return _gelu(x) if self.activated else x
+        return gelu(x) if self.activated else x
 
     @torch.no_grad()
     def fold(self) -> None:
@@ -55,11 +56,6 @@ class ConvNorm(nn.Module):
 
 def _conv3(inputs: int, outputs: int, activated: bool = True) -> ConvNorm:
     return ConvNorm(nn.Conv2d(inputs, outputs, 3, padding=1), activated)
-
-
-def _gelu(x: Tensor) -> Tensor:
-    """GELU of a temporary, in place when no gradient needs it."""
-    return F.gelu(x) if x.requires_grad else torch.ops.aten.gelu_(x)
 
 
 class SqueezeExcite(nn.Module):
@@ -81,7 +77,7 @@ class Residual(nn.Module):
         self.gate = SqueezeExcite(width, ratio)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _gelu(self.gate(self.second(self.first(x)).add_(x)))
+        return gelu(self.gate(self.second(self.first(x)).add_(x)))
 
 
 class Level(nn.Module):
@@ -166,7 +162,7 @@ class Separator(nn.Module):
             mean = power.mean(dim=(1, 2), keepdim=True) + torch.finfo(power.dtype).tiny
             power = (power / mean + _LOG_FLOOR).log10() / 2 + 1
         position = self.bin_position[:, :, None] + self.frame_position[:, None, :]
-        x = _gelu(self.entry_norm(self.entry(power[:, None]) + position))
+        x = gelu(self.entry_norm(self.entry(power[:, None]) + position))
         x = self.widen(x.contiguous(memory_format=torch.channels_last))
         levels = [level for level in self.levels if isinstance(level, Level)]
         skips = []
