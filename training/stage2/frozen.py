@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from diffusers.models.activations import GEGLU
 from torch import Tensor, nn
 from torch.nn.grad import conv2d_input
 
@@ -13,6 +14,9 @@ _SMALL = 2**20  # bytes
 
 
 def freeze(unet: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
+    for name, module in list(unet.named_modules()):
+        if type(module) is GEGLU:
+            unet.set_submodule(name, _SplitGEGLU(module.proj))
     use_pointwise_linears(unet)
     nn.Module.to(unet.requires_grad_(False), device, dtype)  # diffusers' own would warn
     # MKL's rounding depends on a weight's address, which depends on how its file was loaded.
@@ -22,6 +26,22 @@ def freeze(unet: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
     for module in unet.modules():
         if type(module) is nn.Conv2d:
             module.__class__ = _FrozenConv
+
+
+class _SplitGEGLU(nn.Module):
+    """A layer for each half. The gradient of GELU is many times slower on a strided half."""
+
+    def __init__(self, both: nn.Linear) -> None:
+        super().__init__()
+        shape = both.in_features, both.out_features // 2
+        self.value, self.gate = halves = [nn.Linear(*shape, device="meta") for _ in range(2)]
+        for half, weight, bias in zip(
+            halves, both.weight.chunk(2), both.bias.chunk(2), strict=True
+        ):
+            half.load_state_dict({"weight": weight, "bias": bias}, assign=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.value(x) * F.gelu(self.gate(x))
 
 
 class _FrozenConv(nn.Conv2d):
