@@ -55,7 +55,7 @@ class ClapAudio(nn.Module):
         # On the CPU, a few clips at a time keep the front end's spectra in its cache.
         at_once = max(_CPU_SAMPLES // self.config.front_end.samples, 1)
         parts = audio.split(at_once) if self.front_end.kernel.is_cpu else [audio]
-        with full_precision(self.front_end.kernel):
+        with full_precision():
             return F.normalize(self.tower(torch.cat([*map(self.front_end, parts)])), dim=-1)
 
 

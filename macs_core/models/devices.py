@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -29,13 +30,18 @@ def windows_at_once(weight: Tensor) -> int:
 
 
 @contextmanager
-def full_precision(weight: Tensor) -> Iterator[None]:
+def full_precision() -> Iterator[None]:
     """By default, cuDNN rounds a float32 convolution's inputs to 11 bits."""
-    if not (weight.is_cuda and torch.backends.cudnn.allow_tf32):
-        yield
-        return
-    torch.backends.cudnn.allow_tf32 = False
+    # torch 2.9 added `conv`. Once any program has set that, reading the older switch fails.
+    cudnn: Any = torch.backends.cudnn
+    owner, name, exact = (
+        (cudnn.conv, "fp32_precision", "ieee")
+        if hasattr(cudnn, "conv")
+        else (cudnn, "allow_tf32", False)
+    )
+    before = getattr(owner, name)
+    setattr(owner, name, exact)
     try:
         yield
     finally:
-        torch.backends.cudnn.allow_tf32 = True
+        setattr(owner, name, before)

@@ -138,7 +138,7 @@ class Separator(nn.Module):
         config = self.config
         mixture = mixture.to(self.bin_position.device)
         spectrum = self.spectrum(mixture)
-        with nullcontext() if self.training else full_precision(mixture):
+        with nullcontext() if self.training else full_precision():
             masked = self.masks(spectrum) * spectrum[:, None]
         sources = torch.istft(
             masked.flatten(0, 1),

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -37,6 +38,17 @@ def test_all_that_the_models_need_moves_with_them(models):
     tokens = macs.adapter(macs.clap(noise(8).expand(6, -1)))
     assert (masks.device.type, masks.shape) == ("meta", (1, 6, 201, 641))
     assert (tokens.device.type, tokens.shape) == ("meta", (6, 48))
+
+
+@pytest.mark.parametrize("before", ["tf32", "ieee"])
+def test_convolutions_are_exact_whatever_another_program_set(models, storm, request, before):
+    macs, conv, during = MACS(models), torch.backends.cudnn.conv, []
+    request.addfinalizer(partial(setattr, conv, "fp32_precision", conv.fp32_precision))
+    conv.fp32_precision = before
+    for module in (macs.separator.entry, macs.clap.tower):
+        module.register_forward_pre_hook(lambda *_: during.append(conv.fp32_precision))
+    macs.embed(storm)
+    assert (during, conv.fp32_precision) == (["ieee", "ieee"], before)
 
 
 def test_sizes_come_from_the_config(tmp_path, storm):
