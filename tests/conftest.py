@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from support import obtain
+from support.device import ON_CPU, TRAINING_FLAGS
 from support.hub import Hub
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -29,6 +30,8 @@ os.environ |= {
     "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
+if ON_CPU:
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 
 
 def pytest_sessionfinish(session):
@@ -175,7 +178,7 @@ def train():
 
     def run(step, path, output, *options, status=0):
         AcceleratorState._reset_state(reset_partial_state=True)
-        options = [*options, "--json", *(["--cpu"] if step != "prepare" else [])]
+        options = [*options, "--json", *(TRAINING_FLAGS if step != "prepare" else [])]
         result = _invoke(main, step, path, "-o", output, *options, status=status)
         result.json = next(iter(result.objects), None)
         return result

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from support.checkpoints import write_full_size
+from support.device import DEVICE
 from support.server import serve, simple_prompt
 
 
@@ -23,7 +24,7 @@ def test_the_main_job(
     scenes = ["city.ogg", "storm.ogg", "city.ogg"]
 
     options = ["--models", full_models, "--checkpoint", base / "diffusers", "--steps", 1]
-    options += ["--device", "cpu", "-o", base / "pictures", "--json"]
+    options += ["--device", DEVICE, "-o", base / "pictures", "--json"]
     results = macs_command("generate", *(base / "input" / x for x in scenes), *options).objects
     by_command = [np.asarray(Image.open(result["outputs"][0])) for result in results]
 

@@ -8,6 +8,7 @@ import soundfile
 import torch
 
 from macs_core import MACS
+from support.device import DEVICE
 from support.obtain import ROOT
 from support.sounds import expected_rms, format_rows, noise, pitch, rms, tone
 
@@ -141,7 +142,7 @@ def test_the_nodes_and_the_library_agree(call, loaded, model, base, models):
     sources, window = call("MACSSeparate", audio=sound, separator=loaded[0])
     (embeddings,) = call("CLAPEmbed", sources=sources, clap=loaded[1])
     ranked, report, _ = call("RankSources", embeddings=embeddings, keep=0)
-    expected = MACS(models, device="cpu").embed(path)
+    expected = MACS(models, device=DEVICE).embed(path)
     assert torch.allclose(ranked.sources, expected.sources, atol=1e-6)
     assert ranked.weights.all()
     assert window == str(expected.windows[0]) == report.splitlines()[0]

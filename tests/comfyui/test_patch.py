@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from macs_core.models.devices import full_precision
 from macs_core.weights.loading import load_clap
 from support import checkpoints
 from support.golden import assert_meets, golden_embeddings
@@ -17,6 +18,13 @@ def text(seed, **options):
 
 
 POSITIVE, NEGATIVE = text(1), text(2)
+
+
+@pytest.fixture(autouse=True)
+def exact():
+    """These tests compare more closely than a GPU's default convolutions allow."""
+    with full_precision():
+        yield
 
 
 @torch.inference_mode()
@@ -72,7 +80,9 @@ def audio_terms(comfy_nodes, monkeypatch):
 @torch.inference_mode()
 def unet_call(model, latent, timestep, context, **options):
     options |= {"wrappers": model.wrappers}
-    return model.model.diffusion_model(latent, timestep, context, transformer_options=options)
+    inputs = (x.to(model.load_device) for x in (latent, timestep, context))
+    unet = model.model.diffusion_model.to(model.load_device)
+    return unet(*inputs, transformer_options=options).cpu()
 
 
 def test_the_authors_numbers(call, base, golden, full_models, full_unet_state, audio_terms):
@@ -162,7 +172,7 @@ def test_it_stacks_with_a_controlnet_and_leaves_that_unpatched(model, apply, cal
     config = checkpoints.comfy_unet_config(checkpoints.TINY, num_heads=8, hint_channels=3)
     network = comfy.cldm.cldm.ControlNet(**config)
     network.load_state_dict(randomise(network.state_dict()))
-    control = comfy.controlnet.ControlNet(network, load_device=torch.device("cpu"))
+    control = comfy.controlnet.ControlNet(network, load_device=model.load_device)
     hint = {"image": torch.ones(1, 128, 128, 3), "strength": 1.0, "control_net": control}
     positive, negative = call(
         "ControlNetApplyAdvanced",

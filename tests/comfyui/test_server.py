@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 
 from macs_core import MACS, MACSError, MACSPipeline
 from support import checkpoints, obtain
+from support.device import DEVICE
 from support.server import Refused, node, serve, simple_prompt
 from support.sounds import noise, tone
 
@@ -40,7 +41,7 @@ def test_comfyui_and_the_command_draw_the_same_picture(
         tmp_path,
         "--json",
     ]
-    options += ["--device", "cpu"]
+    options += ["--device", DEVICE]
     single = ["--checkpoint", stock / "models/checkpoints/stock.safetensors"]
     drawn = [
         macs_command("generate", storm, *options, *checkpoint).objects[0]["outputs"][0]
@@ -87,7 +88,7 @@ def test_single_files_as_users_have_them(comfy_nodes, models, tiny_checkpoint, t
         save_file(state, tmp_path / "next")
         (tmp_path / "next").replace(path)
         return MACSPipeline(
-            MACS(models, device="cpu"), path, checkpoint_config=tiny_checkpoint
+            MACS(models, device=DEVICE), path, checkpoint_config=tiny_checkpoint
         ).pipe
 
     plain = load(state)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from support.device import DEVICE
 from support.server import simple_prompt
 
 
@@ -26,7 +27,7 @@ def test_a_trained_adapter_draws_the_same_in_comfyui_and_the_command(
         assert np.isfinite(list(result["metrics"].values())).all()
         assert result["overlap"]["adapter"] == {"status": "overlaps", "clips": 5}
 
-    options = ["--models", run, "--steps", 2, "-o", tmp_path, "--device", "cpu", "--json"]
+    options = ["--models", run, "--steps", 2, "-o", tmp_path, "--device", DEVICE, "--json"]
     drawn = macs_command("generate", storm, *checkpoint, *options).objects[0]["outputs"][0]
     installed = shutil.copy(weights, models)
     try:

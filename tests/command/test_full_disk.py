@@ -14,6 +14,7 @@ from macs_core.weights import encoders
 from macs_core.weights.folder import ModelFolder
 from macs_core.weights.store import read
 from support import random_models
+from support.device import DEVICE
 from support.disk import contents, room_for
 
 
@@ -89,7 +90,7 @@ def test_the_download_of_the_guidance_encoder(pe_av, hub, tmp_path):
 
 
 def test_the_word_cache_stays_as_it_was_and_naming_goes_on(tmp_path, storm):
-    macs = MACS(folder := shutil.copytree(mini.FOLDER, tmp_path / "models"), device="cpu")
+    macs = MACS(folder := shutil.copytree(mini.FOLDER, tmp_path / "models"), device=DEVICE)
     embeddings, terms = macs.embed(storm), vocabulary.parse("rain, dog, fire")
     macs.name(embeddings, terms[:1])
     before = contents(folder / ".words")

@@ -7,6 +7,7 @@ from safetensors.torch import save_file
 from macs_core import MACS
 from macs_core.weights.store import read
 from support import random_models
+from support.device import DEVICE
 from support.sounds import noise
 
 
@@ -106,7 +107,7 @@ def test_a_transformers_folder_imports(macs_command, tmp_path, hub):
     model.save_pretrained(tmp_path / "clap")
     (tmp_path / "clap" / "tokenizer.json").write_text(random_models.tokenizer_json())
     macs_command("import", tmp_path / "clap", "--models", tmp_path / "m")
-    macs, sound = MACS(tmp_path / "m", device="cpu"), noise(8)[None]
+    macs, sound = MACS(tmp_path / "m", device=DEVICE), noise(8)[None]
     audio = model.get_audio_features(macs.clap.front_end(sound)[:, None]).pooler_output
     assert torch.allclose(macs.clap(sound), audio, atol=1e-6)
     text = model.get_text_features(torch.tensor([[6, 4, 7]])).pooler_output

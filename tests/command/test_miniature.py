@@ -10,6 +10,7 @@ from PIL import Image
 from macs_core import MACS, MACSError, MACSPipeline, mini
 from macs_core.diffusion import defaults
 from macs_core.files import visible_files
+from support.device import DEVICE
 from training.mini.judge import found
 
 
@@ -61,7 +62,7 @@ def test_it_is_small_and_names_no_folder():
 
 
 def test_a_batch_draws_what_single_calls_do(storm):
-    draw = MACSPipeline(MACS("mini", device="cpu"))
+    draw = MACSPipeline(MACS("mini", device=DEVICE))
     parts = [draw.macs.read(storm, start, 2) for start in (0, 2)]
     for audio, each in ((parts, parts), (parts[0], parts[:1] * 2)):
         for picture, part, seed in zip(draw.batch(audio, [3, 4]), each, [3, 4], strict=True):

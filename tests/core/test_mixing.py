@@ -25,6 +25,7 @@ from macs_core.desk.saving import stored
 from macs_core.weights.loading import build_adapter
 from support import random_models
 from support.desk import heard
+from support.device import DEVICE
 from support.obtain import ROOT
 from support.sounds import noise, tone
 
@@ -187,7 +188,7 @@ def test_sources_play_at_the_recordings_level_and_length(models):
     from macs_core import Recording
 
     quiet = Recording(0.01 * (noise(3) + tone(440, 3)), 16_000, "quiet")
-    embeddings = MACS(models, device="cpu").embed(quiet, keep_sound=True)
+    embeddings = MACS(models, device=DEVICE).embed(quiet, keep_sound=True)
     each = [sound_of(embeddings, str(place)) for place in range(1, 7)]
     assert torch.allclose(sum(each)[0], quiet.samples, atol=1e-7)
     assert torch.allclose(sound_of(mix(embeddings, "2", 0.5, solo=True), "all"), each[1] / 2)

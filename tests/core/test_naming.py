@@ -11,6 +11,7 @@ from macs_core import MACS, MACSError, Recording, mini, mix, prompts
 from macs_core.desk import vocabulary
 from macs_core.embeddings import Term
 from macs_core.ranking import NEAR_SILENT_DB, ranked
+from support.device import DEVICE
 from support.sounds import noise
 
 CLEAN = (Term("barking", "a dog"), Term("café noise", "cups, saucers"), Term("rain", "rain"))
@@ -98,7 +99,7 @@ def test_the_text_tower_loads_only_for_new_words(tmp_path, storm):
 
 
 def test_a_near_silent_source_is_never_named(storm):
-    macs = MACS("mini", device="cpu")
+    macs = MACS("mini", device=DEVICE)
     embeddings = macs.embed(storm)
     embeddings.sources[0, :2] = macs.clap_text(["rain"])
     embeddings.levels[0, :2] = torch.tensor([NEAR_SILENT_DB - 1, NEAR_SILENT_DB + 1])
@@ -109,7 +110,7 @@ def test_a_near_silent_source_is_never_named(storm):
 
 
 def test_an_unseparated_recording_can_have_several_names_but_no_picture():
-    macs = MACS("mini", device="cpu")
+    macs = MACS("mini", device=DEVICE)
     whole = macs.embed_whole(Recording(noise(5), 16_000, "noise"))
     assert "separator" not in vars(macs)
     whole.sources[0, 0] = torch.tensor([0.8, 0.55, 0.2]) @ macs.clap_text(["dog", "rain", "fire"])

@@ -4,11 +4,12 @@ import torch
 
 from macs_core import MACS, MACSError, MACSPipeline
 from support import checkpoints
+from support.device import DEVICE
 
 
 @pytest.fixture(scope="module")
 def draw(models, tiny_checkpoint):
-    return MACSPipeline(MACS(models, device="cpu"), tiny_checkpoint)
+    return MACSPipeline(MACS(models, device=DEVICE), tiny_checkpoint)
 
 
 def test_strength_zero_is_plain_diffusers_and_a_run_leaves_no_trace(draw, storm):

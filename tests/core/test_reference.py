@@ -11,20 +11,22 @@ from safetensors.torch import load_file
 from macs_core import MACS, Recording
 from macs_core.diffusion.attach import hearing
 from macs_core.diffusion.checkpoint import load_checkpoint
+from macs_core.models.devices import full_precision
 from macs_core.weights import loading
 from macs_core.weights.store import read, under
 from support import checkpoints
+from support.device import DEVICE
 from support.golden import assert_meets, golden_embeddings
 from support.random_models import tokenizer_json
 
 
 @pytest.fixture(scope="module")
 def macs(full_models):
-    return MACS(full_models, device="cpu")
+    return MACS(full_models, device=DEVICE)
 
 
 def test_separator(macs, golden):
-    mixture, separator = golden["input.mixture"][None], macs.separator
+    mixture, separator = golden["input.mixture"][None].to(DEVICE), macs.separator
     masks = separator.masks(separator.spectrum(mixture))[0]
     assert_meets(golden, "separator.masks_strided", masks[:, ::4, ::8], 2e-5)
     assert_meets(golden, "separator.sources", separator(mixture)[0], 2e-5)
@@ -32,14 +34,14 @@ def test_separator(macs, golden):
 
 def test_separator_in_its_trainable_form(full_models, golden):
     separator = loading.build_separator(read(full_models / "separator.safetensors", "separator"))
-    sources = separator.requires_grad_(True)(golden["input.mixture"][None])
+    sources = separator.to(DEVICE).requires_grad_(True)(golden["input.mixture"][None])
     assert_meets(golden, "separator.sources", sources[0], 2e-5)
     sources[0, 0].square().sum().backward()
     assert all(weight.grad.isfinite().all() for weight in separator.parameters())
 
 
 def test_clap_audio(macs, golden):
-    mixture, front_end = golden["input.mixture"][None], macs.clap.front_end
+    mixture, front_end = golden["input.mixture"][None].to(DEVICE), macs.clap.front_end
     excerpt = front_end.upsample(mixture)[0, 48000:52800]
     assert_meets(golden, "clap.mixture_48k_excerpt", excerpt, 1e-6)
     assert_meets(golden, "clap.mixture_logmel", front_end(mixture)[0], 0.1)
@@ -50,7 +52,9 @@ def test_clap_audio(macs, golden):
 def test_clap_text(full_models, golden, tmp_path):
     (tmp_path / "tokenizer.json").write_text(tokenizer_json())
     text = loading.load_clap_text(full_models / "clap.safetensors", tmp_path / "tokenizer.json")
-    embedded = text.embed_tokens(golden["input.token_ids"], golden["input.attention_mask"])
+    embedded = text.to(DEVICE).embed_tokens(
+        golden["input.token_ids"], golden["input.attention_mask"]
+    )
     assert_meets(golden, "clap.text", embedded, 5e-6)
 
 
@@ -61,7 +65,7 @@ def test_clap_text_with_the_real_tokenizer(full_models, golden, real_environment
     if fetch.returncode:
         pytest.skip("needs FacebookAI/roberta-base from the hub")
     labels = [f"The sound of {x}" for x in ("dog", "rain", "chicken and rooster")] + ["Noise"]
-    assert_meets(golden, "clap.text", MACS(tmp_path, device="cpu").clap_text(labels), 5e-6)
+    assert_meets(golden, "clap.text", MACS(tmp_path, device=DEVICE).clap_text(labels), 5e-6)
     shutil.rmtree(tmp_path)
 
 
@@ -82,7 +86,7 @@ def test_commands(macs_command, full_models, golden, tmp_path):
 
     audio = tmp_path / "mixture.wav"
     soundfile.write(audio, golden["input.mixture"].numpy(), 16_000, "FLOAT")
-    options = [audio, "--models", full_models, "-o", tmp_path, "--device", "cpu", "--json"]
+    options = [audio, "--models", full_models, "-o", tmp_path, "--device", DEVICE, "--json"]
     stems = macs_command("separate", *options).objects[0]["outputs"]
     sources = torch.stack([torch.tensor(soundfile.read(path, dtype="f4")[0]) for path in stems])
     assert_meets(golden, "separator.sources", sources, 2e-5)
@@ -93,12 +97,15 @@ def test_commands(macs_command, full_models, golden, tmp_path):
 
 
 @torch.no_grad()
+@full_precision()
 def test_unet_through_diffusers(macs, golden, full_unet_state):
-    unet = checkpoints.unet(checkpoints.FULL, full_unet_state)
+    unet = checkpoints.unet(checkpoints.FULL, full_unet_state).to(DEVICE)
     condition = macs.adapter.condition(golden_embeddings(golden, macs.clap))
-    latent, text = (torch.cat([golden[f"input.{x}"]] * 2) for x in ("latent", "text_context"))
+    latent, text = (
+        torch.cat([golden[f"input.{x}"]] * 2).to(DEVICE) for x in ("latent", "text_context")
+    )
     with hearing(unet, condition, negative=[True, False], batch=1):
-        negative, positive = unet(latent, golden["input.timestep"], text).sample.chunk(2)
+        negative, positive = unet(latent, golden["input.timestep"].to(DEVICE), text).sample.chunk(2)
     assert_meets(golden, "unet.cond", positive, 1e-4)
     assert_meets(golden, "unet.uncond", negative, 1e-4)
 

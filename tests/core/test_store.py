@@ -13,6 +13,7 @@ from macs_core.errors import WeightsError
 from macs_core.files import new_files, replacing
 from macs_core.weights import loading
 from macs_core.weights.store import Stored, read
+from support.device import DEVICE
 from support.sounds import tone
 from training.stage2.cache import Cache
 
@@ -30,7 +31,7 @@ def first(folder, kind):
 
 def test_files_of_format_1_open_and_give_the_same_numbers():
     """These files are what users have. Never write them again."""
-    macs = MACS(STORED / "1", device="cpu")
+    macs = MACS(STORED / "1", device=DEVICE)
     expected = read(STORED / "1" / "embeddings.safetensors", "embeddings").tensors
     sound = tone(440, 1) + torch.sin(torch.arange(16_000.0) ** 2 / 1e4) / 4
     embeddings = macs.embed(Recording(sound, 16_000, "tones"))
@@ -40,7 +41,7 @@ def test_files_of_format_1_open_and_give_the_same_numbers():
 
 
 def test_a_word_cache_of_format_1_spares_the_text_tower():
-    macs = MACS(STORED / "1", device="cpu")
+    macs = MACS(STORED / "1", device=DEVICE)
     cached = embed_texts(["a dog", "rain"], macs.clap, None, STORED / "1-desk")
     assert torch.allclose(cached, macs.clap_text(["a dog", "rain"]), atol=1e-4)
 
@@ -49,7 +50,7 @@ def test_a_training_cache_of_format_1_opens():
     """Its entry holds the sources of one clip's one window."""
     cache = Cache(STORED / "1-cache")
     (key,) = (path.stem for path in cache.folder.glob("*/*.safetensors"))
-    expected = MACS(STORED / "1", device="cpu").embed(STORED / "1-training" / "a.flac").sources
+    expected = MACS(STORED / "1", device=DEVICE).embed(STORED / "1-training" / "a.flac").sources
     assert key in cache and cache[key].shape == expected.shape
     assert torch.allclose(cache[key], expected, atol=1e-3)
 

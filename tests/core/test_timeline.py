@@ -17,6 +17,7 @@ from macs_core.desk.timeline import timeline
 from macs_core.desk.video import render
 from macs_core.noise import drifting_noise, seeded_noise
 from macs_core.ranking import order
+from support.device import DEVICE
 from support.sounds import noise, pitch, rms, tone
 
 RATE = 16_000
@@ -24,7 +25,7 @@ RATE = 16_000
 
 @pytest.fixture(scope="module")
 def macs():
-    return MACS("mini", device="cpu")
+    return MACS("mini", device=DEVICE)
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 import pytest
 
 from macs_core import MACS
+from support.device import DEVICE
 from support.eye import write_trained
 from support.miniature import serving
 from training.mini import trials
@@ -25,7 +26,7 @@ def clips(shared):
 
 @pytest.fixture(scope="session")
 def singles(clips):
-    return trials.singles(clips, MACS("mini", device="cpu"), seed=1)
+    return trials.singles(clips, MACS("mini", device=DEVICE), seed=1)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from macs_core import mini
+from support.device import DEVICE
 from support.miniature import draw, one_node, upload
 from training.mini.judge import found, judge
 from training.mini.pictograms import phrases
@@ -64,7 +65,7 @@ def test_a_prompt_adds_its_object_four_times_in_five(prompting):
 
 def test_comfyui_and_the_command_draw_the_same(server, pairs, macs_command, tmp_path):
     audio = upload(server, pairs[0].recording.samples, pairs[0].seed)
-    options = ["--models", "mini", "--prompt", "a clock", "--seed", 7, "--device", "cpu", "--json"]
+    options = ["--models", "mini", "--prompt", "a clock", "--seed", 7, "--device", DEVICE, "--json"]
     (path,) = macs_command("generate", audio, "-o", tmp_path, *options).objects[0]["outputs"]
     ours = np.asarray(Image.open(path), float)
     theirs = np.asarray(picture(server, pairs[0], 7, "a clock"), float)

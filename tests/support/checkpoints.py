@@ -155,7 +155,6 @@ def without_adapter(path):
 
 def comfy_model(size, state=None, **changes):
     """ComfyUI's own SD1.x model at `size`, as a MODEL. `state` has diffusers' names."""
-    import comfy.model_patcher
     import comfy.supported_models
 
     config = comfy.supported_models.SD15(comfy_unet_config(size, **changes))
@@ -164,7 +163,15 @@ def comfy_model(size, state=None, **changes):
     network = model.diffusion_model
     state = comfy_unet_state(state, size) if state else randomise(network.state_dict())
     network.load_state_dict(state, assign=True)
-    return comfy.model_patcher.ModelPatcher(model, torch.device("cpu"), torch.device("cpu"))
+    return managed(model)
+
+
+def managed(model):
+    """For ComfyUI to move between the device that it runs on and the CPU."""
+    from comfy.model_management import get_torch_device
+    from comfy.model_patcher import ModelPatcher
+
+    return ModelPatcher(model, get_torch_device(), torch.device("cpu"))
 
 
 def write_full_size(base, unet_file, host):

@@ -8,7 +8,7 @@ from macs_core.embeddings import Embeddings
 def assert_meets(golden, name, actual, tolerance):
     """`pytest -s` shows each error."""
     assert actual.shape == golden[name].shape
-    error = float((actual.detach() - golden[name]).abs().max())
+    error = float((actual.detach().cpu() - golden[name]).abs().max())
     print(f"{name}: error {error:.2g}, tolerance {tolerance:g}")
     assert error <= tolerance
 

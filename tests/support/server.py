@@ -16,10 +16,11 @@ from pathlib import Path
 
 from PIL import Image
 
+from .device import ON_CPU
 from .obtain import ROOT
 
 
-def import_host(host, base, cpu=True):
+def import_host(host, base, cpu=ON_CPU):
     """Import ComfyUI and load the pack, with `base` for its folders. Returns ComfyUI's `nodes`."""
     sys.path.insert(0, str(host))
     from comfy.cli_args import args
@@ -41,7 +42,7 @@ def install_pack(base):
 
 
 @contextmanager
-def serve(host, base, *options, bare=True, environment=None, cpu=True):
+def serve(host, base, *options, bare=True, environment=None, cpu=ON_CPU):
     """Run ComfyUI on `base`. A `bare` one lacks the packages that ComfyUI does not install."""
     install_pack(base)
     with socket.socket() as probe:

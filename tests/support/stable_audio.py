@@ -3,6 +3,7 @@
 import torch
 from safetensors.torch import save_file
 
+from .checkpoints import managed
 from .random_models import randomise
 
 
@@ -54,6 +55,5 @@ def small_models():
     vae = comfy.sd.VAE({"decoder.layers.1.layers.0.beta": torch.zeros(2048)})
     vae.first_stage_model = AudioOobleckVAE(channels=4).eval()
     vae.first_stage_model.load_state_dict(state)
-    cpu = torch.device("cpu")
-    vae.patcher = comfy.model_patcher.ModelPatcher(vae.first_stage_model, cpu, cpu)
-    return comfy.model_patcher.ModelPatcher(model, cpu, cpu), vae
+    vae.patcher = managed(vae.first_stage_model)
+    return managed(model), vae

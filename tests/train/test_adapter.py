@@ -17,6 +17,7 @@ from macs_core import MACS, MACSError, MACSPipeline
 from macs_core.diffusion.attach import cross_attention_layers, hearing
 from macs_core.weights.store import read
 from support import checkpoints
+from support.device import DEVICE
 from support.videos import write_picture, write_sound
 from training.data.manifest import Manifest
 from training.engine.devices import launch
@@ -208,5 +209,5 @@ def test_fine_tuning_with_samples_in_bf16(
     record = read(tmp_path / "adapter-mine.safetensors", "adapter").training
     assert (record["clips"], record["complete"], record["settings"]["lr"]) == (7, False, 1e-7)
     assert not any(text in str(record) for text in (".wav", "hill", tmp_path.parent.name))
-    draw = MACSPipeline(MACS(tmp_path, device="cpu"), tiny_checkpoint)
+    draw = MACSPipeline(MACS(tmp_path, device=DEVICE), tiny_checkpoint)
     assert draw(data / "0.wav", steps=1).size == (64, 64)

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from macs_core import MACS, MACSPipeline
+from support.device import DEVICE
 from training.data.manifest import Manifest
 from training.engine.loop import Loop
 from training.evaluation import features, metrics
@@ -96,7 +97,7 @@ def test_a_separator_alone(train, data, quick, tmp_path):
     validation = train("separator", data, tmp_path, *options).json["validation"]
     result = train("evaluate", data, tmp_path / "scores", "--models", tmp_path).json
     assert result["overlap"] == {"separator": {"status": "none", "clips": 0}}
-    macs, clips = MACS(tmp_path, device="cpu"), Manifest.load(data).select("test")
+    macs, clips = MACS(tmp_path, device=DEVICE), Manifest.load(data).select("test")
     cosines = [
         macs.embed(x.audio).sources[0] @ macs.clap_text([f"The sound of {x.labels[0]}"])[0]
         for x in clips

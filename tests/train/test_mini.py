@@ -13,6 +13,7 @@ from macs_core import MACS, MACSError, MACSPipeline, mini
 from macs_core.files import visible_files
 from macs_core.weights import names
 from macs_core.weights.store import read
+from support.device import DEVICE, TRAINING_FLAGS
 from support.videos import write_sound
 from training import provenance
 from training.cli import main
@@ -73,7 +74,7 @@ def built(table, brief, tmp_path_factory):
 
 def test_a_build_gives_the_shipped_files_and_draws(built, storm):
     assert {*visible_files(built / "models"), "README.md"} == set(visible_files(mini.FOLDER))
-    assert MACSPipeline(MACS(built / "models", device="cpu"))(storm, steps=2).size == (96, 96)
+    assert MACSPipeline(MACS(built / "models", device=DEVICE))(storm, steps=2).size == (96, 96)
 
 
 def test_a_build_uses_and_credits_only_free_clips_of_train(built, table):
@@ -99,12 +100,12 @@ def test_a_second_build_trains_nothing_again(built, table, brief):
 def test_the_unseparated_variant_hears_the_mixture_as_its_one_source(built, table, brief, storm):
     AcceleratorState._reset_state(reset_partial_state=True)
     models = build(table, built, BuildSettings(cpu=True, variant="unseparated"), brief)["models"]
-    embeddings = MACS(models, device="cpu").embed(storm)
+    embeddings = MACS(models, device=DEVICE).embed(storm)
     assert embeddings.sources[0].tolist() == [pytest.approx(embeddings.mixture[0], abs=1e-4)]
 
 
 def test_a_stage_names_the_one_that_it_needs(table, tmp_path):
-    result = run("build", table, "-o", tmp_path, "--stages", "unet", "--cpu", status=1)
+    result = run("build", table, "-o", tmp_path, "--stages", "unet", *TRAINING_FLAGS, status=1)
     assert "Run the stage vae first" in result.stderr
 
 
@@ -162,7 +163,7 @@ def test_pairs_are_distinct_of_two_classes_and_at_equal_level(table):
 
 def test_the_shipped_miniature_meets_its_targets(shared, tmp_path):
     table = shared / "data" / "sounds" / "clips.csv"
-    options = ["--split", "val", "--sheet", tmp_path, "--cpu", "--json"]
+    options = ["--split", "val", "--sheet", tmp_path, *TRAINING_FLAGS, "--json"]
     result = json.loads(run("score", table, *options).stdout)
     print(result)
     assert (result["singles"], result["pairs"], result["seen_in_training"]) == (80, 400, 0)

@@ -15,6 +15,7 @@ from filelock import FileLock
 from safetensors.torch import load_file
 
 from macs_core.weights.store import read
+from support.device import TRAINING_FLAGS
 from support.disk import contents, room_for
 from support.obtain import ROOT
 from support.videos import write_sound
@@ -51,7 +52,17 @@ def test_a_run_killed_again_and_again_ends_the_same(train, data, quick, unbroken
     """It is killed in the middle of writing its cache or a checkpoint, and between the two."""
     output, cache = tmp_path / "out", tmp_path / "cache"
     options = [*quick[step], "--save-seconds", 0, *(["--cache", cache] * (step == "adapter"))]
-    command = [sys.executable, "-m", "training", step, data, "-o", output, "--cpu", *options]
+    command = [
+        sys.executable,
+        "-m",
+        "training",
+        step,
+        data,
+        "-o",
+        output,
+        *TRAINING_FLAGS,
+        *options,
+    ]
     moments = [
         lambda: any(cache.glob("*/*.safetensors")) or saved_step(output) >= 1,
         lambda: saved_step(output) >= 2 and any(output.glob("runs/*/.*.part")),

@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from macs_core import MACS
 from macs_core.weights.loading import build_separator
 from macs_core.weights.store import read
+from support.device import DEVICE
 from support.sounds import noise, tone
 from support.videos import write_sound
 from training.data.manifest import Manifest
@@ -155,7 +156,7 @@ def test_fine_tuning_starts_from_the_given_weights(train, data, quick, short_mod
     )
     base = load_file(short_models / "separator.safetensors")
     assert 0 < (tuned["exit.weight"] - base["exit.weight"]).abs().max() < 1e-5
-    assert MACS(tmp_path, device="cpu").embed(data / "0.wav").sources.shape == (1, 6, 24)
+    assert MACS(tmp_path, device=DEVICE).embed(data / "0.wav").sources.shape == (1, 6, 24)
 
 
 def test_without_labels_it_says_so_and_needs_no_tokenizer(train, quick, short_models, tmp_path):

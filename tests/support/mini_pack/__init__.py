@@ -17,6 +17,7 @@ import comfy.utils
 import folder_paths
 import torch
 from comfy import model_base, sd1_clip
+from comfy.model_management import get_torch_device
 
 from .preview import Preview
 
@@ -54,7 +55,7 @@ def _model(folder):
     described.set_inference_dtype(torch.float32, None)
     model = model_base.BaseModel(described, model_base.ModelType.V_PREDICTION).eval()
     model.diffusion_model.load_state_dict({renamed[key]: x for key, x in state.items()})
-    return comfy.model_patcher.ModelPatcher(model, torch.device("cpu"), torch.device("cpu"))
+    return comfy.model_patcher.ModelPatcher(model, get_torch_device(), torch.device("cpu"))
 
 
 def _clip(folder):
