@@ -125,9 +125,15 @@ def test_the_trainable_form_has_the_plain_separators_gradients(short_models):
         assert not ours.is_floating_point() or torch.allclose(ours, theirs)
 
 
-def test_gradient_checkpointing_changes_nothing(stage):
-    plain, frugal = stage(), stage(gradient_checkpointing=True)
-    assert torch.allclose(gradients(*plain), gradients(*frugal), atol=1e-5)
+@pytest.mark.parametrize(("examples", "dtype"), [(1, torch.float32), (2, torch.float64)])
+def test_gradient_checkpointing_changes_nothing(stage, examples, dtype):
+    """It gives CLAP one example at a time, and float32's rounding depends on a batch's size."""
+    plain, frugal = (stage(batch_size=examples, gradient_checkpointing=x) for x in (False, True))
+    for made, batch in (plain, frugal):
+        made.model.to(dtype)
+        made.clap.to(dtype)
+        batch["clips"] = batch["clips"].to(dtype)
+    assert torch.allclose(gradients(*plain), gradients(*frugal), rtol=0, atol=1e-9)
     for ours, theirs in zip(plain[0].model.buffers(), frugal[0].model.buffers(), strict=True):
         assert not ours.is_floating_point() or torch.equal(ours, theirs)
 
